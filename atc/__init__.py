@@ -1,0 +1,62 @@
+"""atc: AutoML for text classification. The names here are the public API for plugins."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from atc.data.heads import Head as Head
+    from atc.data.heads import Heads as Heads
+    from atc.data.heads import Labels as Labels
+    from atc.data.heads import Probabilities as Probabilities
+    from atc.data.texts import Corpus as Corpus
+    from atc.data.texts import Rows as Rows
+    from atc.data.texts import Texts as Texts
+    from atc.data.texts import Window as Window
+    from atc.ensemble.metrics import Confusion as Confusion
+    from atc.ensemble.metrics import Metric as Metric
+    from atc.errors import AtcError as AtcError
+    from atc.errors import Skip as Skip
+    from atc.errors import suggest as suggest
+    from atc.plugin.check import check_plugin as check_plugin
+    from atc.plugin.features import Feature as Feature
+    from atc.plugin.features import Work as Work
+    from atc.plugin.hooks import hookimpl as hookimpl
+    from atc.plugin.model import Dev as Dev
+    from atc.plugin.model import Model as Model
+    from atc.plugin.params import File as File
+    from atc.plugin.params import Params as Params
+    from atc.plugin.params import fixed as fixed
+    from atc.plugin.params import tuned as tuned
+    from atc.plugin.per_head import PerHeadModel as PerHeadModel
+    from atc.plugin.per_head import SklearnModel as SklearnModel
+    from atc.plugin.progress import report_progress as report_progress
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts without NumPy.
+_MODULES = {
+    "data.heads": ("Head", "Heads", "Labels", "Probabilities"),
+    "data.texts": ("Corpus", "Rows", "Texts", "Window"),
+    "ensemble.metrics": ("Confusion", "Metric"),
+    "errors": ("AtcError", "Skip", "suggest"),
+    "plugin.check": ("check_plugin",),
+    "plugin.features": ("Feature", "Work"),
+    "plugin.hooks": ("hookimpl",),
+    "plugin.model": ("Dev", "Model"),
+    "plugin.params": ("File", "Params", "fixed", "tuned"),
+    "plugin.per_head": ("PerHeadModel", "SklearnModel"),
+    "plugin.progress": ("report_progress",),
+}
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _MODULES.values() for name in names)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"atc.{module}"), name)
+        raise AttributeError(f"module 'atc' has no attribute {name!r}")

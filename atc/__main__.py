@@ -1,0 +1,3 @@
+from atc.cli import main
+
+main()

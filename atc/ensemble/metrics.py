@@ -1,0 +1,202 @@
+"""Metrics. Those that judge decisions read confusion counts, so one call scores every threshold or resample."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from atc.data.heads import Heads, Labels, Probabilities
+from atc.data.texts import Rows
+from atc.errors import AtcError, suggest
+
+Scores = NDArray[np.float64]
+
+
+class Confusion(NamedTuple):
+    """One head's `[..., true class, predicted class]` tables. Leading axes hold alternatives to score."""
+
+    counts: Scores
+    by_dialogue: Scores
+    """The same, with each row weighing one over the number of labelled turns in its dialogue."""
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Labels to score against. Without dialogues, each row is a dialogue of its own."""
+
+    heads: Heads
+    labels: Labels
+    dialogue: Rows
+
+    def __getitem__(self, positions: NDArray[Any]) -> "Truth":
+        return Truth(self.heads, self.labels[positions], self.dialogue[positions])
+
+    @cached_property
+    def weights(self) -> Scores:
+        """`[rows, heads]` weights under which every dialogue sums to 1."""
+        known = self.labels >= 0
+        turns = [np.bincount(self.dialogue, column)[self.dialogue] for column in known.T]
+        return np.asarray(known / np.maximum(np.stack(turns, 1), 1))
+
+    def confusion(self, head: int, predicted: Labels, bins: Rows | None = None, count: int = 1) -> Confusion:
+        """A head's confusion tables; with `bins`, one for the rows in each of `count` bins."""
+        size = self.heads[head].size
+        known = self.labels[:, head] >= 0
+        cells = self.labels[:, head] * size + predicted[:, head] + (0 if bins is None else bins * size * size)
+        shape = (size, size) if bins is None else (count, size, size)
+        counts, by_dialogue = (
+            np.bincount(cells[known], weights, count * size * size).reshape(shape).astype(np.float64)
+            for weights in (None, self.weights[known, head])
+        )
+        return Confusion(counts, by_dialogue)
+
+    def confusions(self, predicted: Labels) -> list[Confusion]:
+        return [self.confusion(head, predicted) for head in range(len(self.heads))]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A score. Give `of_confusions` if it judges decisions, or else `of_probabilities`.
+
+    `of_confusions` gets one `Confusion` a head, and must keep their leading axes.
+    `of_probabilities` gets one head's annotated labels and their `[rows, classes]` probabilities.
+    """
+
+    name: str
+    of_confusions: Callable[[Sequence[Confusion]], Scores] | None = None
+    of_probabilities: Callable[[Rows, Probabilities], float] | None = None
+    higher_is_better: bool = True
+    needs_dialogues: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.of_confusions is None) == (self.of_probabilities is None):
+            raise AtcError(f'The metric "{self.name}" needs one of of_confusions and of_probabilities.')
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    def score(self, truth: Truth, proba: Probabilities, predicted: Labels) -> float:
+        if self.of_confusions:
+            return float(self.of_confusions(truth.confusions(predicted)))
+        assert self.of_probabilities
+        scores = [
+            self.of_probabilities(labels[labels >= 0], proba[labels >= 0, block])
+            for labels, block in zip(truth.labels.T, truth.heads.blocks, strict=True)
+            if (labels >= 0).any()
+        ]
+        return float(np.mean(scores))
+
+
+def _ratio(top: Any, bottom: Any) -> Scores:
+    return np.asarray(top / np.where(bottom > 0, bottom, 1))
+
+
+def _over_heads(confusions: Sequence[Confusion], scores: Sequence[Scores]) -> Scores:
+    annotated = [confusion.counts.sum((-2, -1)) > 0 for confusion in confusions]
+    return _ratio(sum(scores), sum(annotated))
+
+
+def _tallies(counts: Scores) -> tuple[Scores, Scores, Scores]:
+    """For each class: rows rightly given it, rows that have it, and rows given it."""
+    return np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(-1), counts.sum(-2)
+
+
+def class_scores(counts: Scores, recall_weight: float) -> Scores:
+    """Each class's F-score: precision at weight 0, F1 at 0.5, recall at 1."""
+    right, true, given = _tallies(counts)
+    return _ratio(right, recall_weight * true + (1 - recall_weight) * given)
+
+
+def _f_score(confusions: Sequence[Confusion], recall_weight: float, *, positive_only: bool = True) -> Scores:
+    scores = []
+    for counts, _ in confusions:
+        by_class = class_scores(counts, recall_weight)
+        if positive_only and counts.shape[-1] == 2:
+            scores.append(by_class[..., 1])
+        else:
+            scores.append(_ratio(by_class.sum(-1), (counts.sum(-1) + counts.sum(-2) > 0).sum(-1)))
+    return _over_heads(confusions, scores)
+
+
+def _share_right(table: Scores) -> Scores:
+    return _ratio(np.trace(table, axis1=-2, axis2=-1), table.sum((-2, -1)))
+
+
+def _accuracy(confusions: Sequence[Confusion]) -> Scores:
+    return _over_heads(confusions, [_share_right(confusion.counts) for confusion in confusions])
+
+
+def _dialogue_accuracy(confusions: Sequence[Confusion]) -> Scores:
+    return _over_heads(confusions, [_share_right(confusion.by_dialogue) for confusion in confusions])
+
+
+def _multilabel(confusions: Sequence[Confusion]) -> bool:
+    return len(confusions) > 1 and all(confusion.counts.shape[-1] == 2 for confusion in confusions)
+
+
+def _macro_f1(confusions: Sequence[Confusion]) -> Scores:
+    return _f_score(confusions, 0.5, positive_only=_multilabel(confusions))
+
+
+def _micro_f1(confusions: Sequence[Confusion]) -> Scores:
+    first = int(_multilabel(confusions))
+    tallies = [[tally[..., first:].sum(-1) for tally in _tallies(counts)] for counts, _ in confusions]
+    right, true, given = (sum(column) for column in zip(*tallies, strict=True))
+    return _ratio(2 * right, true + given)
+
+
+def _ccl(confusions: Sequence[Confusion]) -> Scores:
+    return _f_score(confusions, 0.5) + _dialogue_accuracy(confusions)
+
+
+def _auc(labels: Rows, proba: Probabilities) -> float:
+    areas = []
+    for label in [1] if proba.shape[1] == 2 else range(proba.shape[1]):
+        positive = labels == label
+        if 0 < (positives := int(positive.sum())) < len(labels):
+            negatives = np.sort(proba[~positive, label])
+            below = sum(np.searchsorted(negatives, proba[positive, label], side).sum() for side in _SIDES)
+            areas.append(below / (2 * positives * len(negatives)))
+    return float(np.mean(areas)) if areas else 0.5
+
+
+def _log_loss(labels: Rows, proba: Probabilities) -> float:
+    return float(-np.log(np.maximum(proba[np.arange(len(labels)), labels], 1e-7), dtype=np.float64).mean())
+
+
+_SIDES: tuple[Any, ...] = ("left", "right")
+BUILT_IN = {
+    metric.name: metric
+    for metric in (
+        Metric("accuracy", _accuracy),
+        Metric("precision", partial(_f_score, recall_weight=0)),
+        Metric("recall", partial(_f_score, recall_weight=1)),
+        Metric("f1", partial(_f_score, recall_weight=0.5)),
+        Metric("macro_f1", _macro_f1),
+        Metric("micro_f1", _micro_f1),
+        Metric("auc", of_probabilities=_auc),
+        Metric("log_loss", of_probabilities=_log_loss, higher_is_better=False),
+        Metric("dialogue_accuracy", _dialogue_accuracy, needs_dialogues=True),
+        Metric("ccl", _ccl, needs_dialogues=True),
+    )
+}
+
+
+def find_metric(name: str, known: Mapping[str, Metric] = BUILT_IN) -> Metric:
+    """A metric by name; `f2`, `f0.5` and the like are F-beta."""
+    name = name.strip().lower().replace("-", "_")
+    if name in known:
+        return known[name]
+    if match := re.fullmatch(r"f(\d{1,3}(?:\.\d+)?)", name):
+        squared = float(match[1]) ** 2
+        return Metric(name, partial(_f_score, recall_weight=squared / (1 + squared)))
+    raise AtcError(f'there is no metric "{name}".\n{suggest(name, [*known, "f2", "f0.5"], "Metrics")}')
+
+
+def default_metric(heads: Heads, labels: Labels) -> str:
+    return "macro_f1" if len(heads) > 1 or heads.prior(labels).max() > 0.8 else "accuracy"

@@ -1,0 +1,1 @@
+"""The contract between atc and a model plugin."""

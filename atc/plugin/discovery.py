@@ -1,0 +1,134 @@
+"""Find models and metrics: in installed packages, and in the files that a recipe names."""
+
+import importlib.metadata
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from atc.ensemble.metrics import BUILT_IN, Metric
+from atc.errors import AtcError, suggest
+from atc.plugin import hooks
+from atc.plugin.model import Model
+from atc.plugin.params import Params
+from atc.plugin.source import CORE, digest
+
+RESERVED = ("stack", "majority")
+
+
+def author_traceback(error: BaseException) -> str:
+    """An exception's traceback from the first frame that is neither atc's nor the import system's."""
+    ours = (
+        str(CORE / "x")[:-1],
+        str(Path(pluggy.__file__).parent),
+        "<frozen",
+        str(Path(importlib.__file__).parent),
+    )
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
+        trace = trace.tb_next
+    return "".join(traceback.format_exception(type(error), error, trace)).rstrip()
+
+
+@dataclass
+class Registry:
+    """`origins` tells which package or file announced each model; `broken` why a package did not load."""
+
+    models: dict[str, type[Model]] = field(default_factory=dict)
+    metrics: dict[str, Metric] = field(default_factory=lambda: dict(BUILT_IN))
+    origins: dict[str, str] = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)
+
+    def model(self, name: str) -> type[Model]:
+        if name.lower() in self.models:
+            return self.models[name.lower()]
+        broken = "".join(f"\n{package} did not load: {cause}" for package, cause in self.broken.items())
+        raise AtcError(f'no plugin offers "{name}".\n{suggest(name, self.models, "Models")}{broken}')
+
+    def add(self, models: Sequence[type[Model]], metrics: Sequence[Metric], origin: str) -> None:
+        for model in models:
+            if model.name in self.models or model.name in RESERVED:
+                other = self.origins.get(model.name, "atc")
+                raise AtcError(f'{origin} and {other} both offer a model named "{model.name}". Rename one.')
+            self.models[model.name] = model
+            self.origins[model.name] = origin
+        for metric in metrics:
+            if metric.name in self.metrics:
+                raise AtcError(f'{origin} offers a metric named "{metric.name}", which is taken. Rename it.')
+            self.metrics[metric.name] = metric
+
+
+def _announced(module: ModuleType) -> tuple[list[type[Model]], list[Metric]]:
+    # A manager a plugin, so that a failing hook is blamed on its owner alone.
+    manager = pluggy.PluginManager("atc")
+    manager.add_hookspecs(hooks)
+    manager.register(module)
+    manager.check_pending()
+    models: list[Any] = [model for found in manager.hook.atc_models() for model in found]
+    metrics: list[Any] = [metric for found in manager.hook.atc_metrics() for metric in found]
+    if not all(isinstance(model, type) and issubclass(model, Model) for model in models):
+        raise AtcError("atc_models must return a list of subclasses of atc.Model.")
+    if not all(isinstance(metric, Metric) for metric in metrics):
+        raise AtcError("atc_metrics must return a list of atc.Metric objects.")
+    for offer in (*models, *metrics):
+        if not re.fullmatch(r"\w+", name := getattr(offer, "name", "")) or name != name.lower():
+            raise AtcError(
+                f"{getattr(offer, '__name__', name)} needs a `name` of lower-case letters, digits or _."
+            )
+    for model in models:
+        if not issubclass(model.Params, Params):
+            raise AtcError(f"{model.__name__}.Params must be a subclass of atc.Params.")
+    return models, metrics
+
+
+def _import_file(path: Path) -> ModuleType:
+    source = path.read_bytes()
+    name = f"atc_file_{digest(str(path), source.hex())}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        module.__file__ = str(path)
+        sys.modules[name] = module
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        try:
+            # Cached bytecode can outlive an edit made within the same second.
+            exec(compile(source, str(path), "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def discover(files: Sequence[Path] = ()) -> Registry:
+    registry = Registry()
+    for entry in importlib.metadata.entry_points(group="atc"):
+        package = entry.dist.name if entry.dist else entry.name
+        try:
+            offers = _announced(entry.load())
+        except (Exception, SystemExit) as error:
+            registry.broken[f"{package} ({entry.value})"] = f"{type(error).__name__}: {error}"
+        else:
+            registry.add(*offers, package)
+    for path in dict.fromkeys(file.resolve() for file in files):
+        if not path.is_file():
+            nearby = sorted(other.name for other in path.parent.glob("*.py"))
+            raise AtcError(f"There is no plugin file {path}.\n{suggest(path.name, nearby, 'Files there')}")
+        try:
+            models, metrics = _announced(_import_file(path))
+        except (AtcError, pluggy.PluginValidationError) as error:
+            raise AtcError(f"{path.name} cannot be loaded: {error}") from None
+        except (Exception, SystemExit) as error:
+            raise AtcError(f"{path.name} cannot be loaded:\n{author_traceback(error)}") from None
+        if not models and not metrics:
+            raise AtcError(f"{path.name} announces nothing. Add `@atc.hookimpl` and `def atc_models(): ...`.")
+        registry.add(models, metrics, path.name)
+        registry.files |= {model.name: path for model in models}
+    return registry

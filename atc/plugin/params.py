@@ -1,0 +1,66 @@
+"""A model's parameters: each field gives its default and its search range together."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, ValidationInfo
+
+from atc.recipe.schema import Range
+
+_STORED = re.compile(r"files/[0-9a-f]{20}/[^/]+$")
+
+
+def _within_run(value: str, info: ValidationInfo) -> str:
+    root = (info.context or {}).get("root")
+    return (Path(root) / value).as_posix() if root and _STORED.fullmatch(value) else value
+
+
+def _portable(value: str) -> str:
+    return match[0] if (match := _STORED.search(value)) else value
+
+
+_FILE = AfterValidator(_within_run)
+File = Annotated[str, _FILE, PlainSerializer(_portable)]
+"""A parameter that may name a file or folder. If it does, the run keeps a copy and the model gets its path."""
+
+
+class Params(BaseModel):
+    """Subclass this as a model's `Params`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def search_space(cls) -> dict[str, Range]:
+        ranges = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        return {name: Range.model_validate(extra) for name, extra in ranges.items() if extra}
+
+    @classmethod
+    def file_fields(cls) -> list[str]:
+        def is_file(annotation: Any) -> bool:
+            return annotation == File or any(map(is_file, getattr(annotation, "__args__", ())))
+
+        return [
+            n for n, field in cls.model_fields.items() if _FILE in field.metadata or is_file(field.annotation)
+        ]
+
+
+def tuned(
+    default: Any,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    log: bool = False,
+    choices: Sequence[Any] | None = None,
+    about: str | None = None,
+    **limits: Any,
+) -> Any:
+    """A parameter searched from `low` to `high`, or among `choices`. `limits` are pydantic's `ge`, `lt`..."""
+    search = Range(low=low, high=high, log=log, choices=None if choices is None else list(choices))
+    return Field(default, description=about, json_schema_extra=search.model_dump(), **limits)
+
+
+def fixed(default: Any, *, about: str | None = None, **limits: Any) -> Any:
+    """A parameter that is searched only if a recipe gives it a range."""
+    return Field(default, description=about, **limits)

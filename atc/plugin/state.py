@@ -1,0 +1,160 @@
+"""Store nested values as JSON and arrays. Nothing is pickled, so loading runs no code."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from atc.errors import AtcError
+
+_PLAIN = (type(None), bool, int, float, str)
+_CONTAINERS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_MAP_FROM_BYTES = 1 << 20
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `folder` once the block succeeds."""
+    partial = folder.with_name(PARTIAL + uuid.uuid4().hex[:12])
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        try:
+            partial.rename(folder)
+        except OSError:
+            # Folders are named for their content, so whoever came first wrote the same.
+            if not folder.exists():
+                raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_file(path: Path, text: str) -> None:
+    """Replace a text file in one step."""
+    partial = path.with_name(PARTIAL + uuid.uuid4().hex[:12])
+    try:
+        partial.write_text(text, "utf-8", newline="")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def folder_bytes(folder: Path) -> int:
+    sizes = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            try:
+                sizes += Path(parent, name).stat().st_size
+            except FileNotFoundError:
+                continue
+    return sizes
+
+
+def save_state(state: Mapping[str, Any], folder: Path) -> None:
+    files = 0
+
+    def file(suffix: str) -> Path:
+        nonlocal files
+        files += 1
+        return folder / f"{files}.{suffix}"
+
+    def encode(value: Any, where: str) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, _PLAIN):
+            return value
+        if isinstance(value, np.memmap) and Path(value.filename or "").parent == folder.resolve():
+            value.flush()
+            return {"array": Path(value.filename or "").name}
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            np.save(path := file("npy"), value, allow_pickle=False)
+            return {"array": path.name}
+        if isinstance(value, bytes):
+            (path := file("bin")).write_bytes(value)
+            return {"bytes": path.name}
+        if isinstance(value, list):
+            return [encode(item, where) for item in value]
+        if isinstance(value, Mapping):
+            return {"dict": [[encode(k, where), encode(v, where or f"self.{k}")] for k, v in value.items()]}
+        for tag, kind in _CONTAINERS.items():
+            if type(value) is kind:
+                return {tag: encode(list(value), where)}
+        if type(value).__module__.startswith("scipy.sparse"):
+            matrix = value.tocsr()
+            return {"sparse": encode([(matrix.data, matrix.indices, matrix.indptr), matrix.shape], where)}
+        if hasattr(value, "get_params"):
+            return {"skops": _save_estimator(value, file("skops"), where)}
+        raise _unsavable(where, type(value).__name__)
+
+    (folder / "state.json").write_text(json.dumps(encode(state, "")), "utf-8")
+
+
+def load_state(folder: Path) -> dict[str, Any]:
+    """Read what `save_state` wrote. Large arrays are memory-mapped, copy on write."""
+
+    def decode(node: dict[str, Any]) -> Any:
+        [(tag, content)] = node.items()
+        if tag == "dict":
+            return dict(content)
+        if tag in _CONTAINERS:
+            return _CONTAINERS[tag](content)
+        if tag == "sparse":
+            from scipy import sparse
+
+            return sparse.csr_array(content[0], shape=content[1])
+        path = folder / Path(content).name
+        if tag == "array":
+            mapped = path.stat().st_size > _MAP_FROM_BYTES
+            return np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
+        return path.read_bytes() if tag == "bytes" else _load_estimator(path)
+
+    return dict(json.loads((folder / "state.json").read_text("utf-8"), object_hook=decode))
+
+
+def _unsavable(where: str, what: str) -> AtcError:
+    return AtcError(
+        f"{where} holds a {what}, which cannot be saved without pickle. Keep arrays, plain values or "
+        "scikit-learn's own estimators there, or define save and load."
+    )
+
+
+def _estimator_types(path: Path) -> tuple[list[str], list[str]]:
+    """The types in a skops file that skops does not trust by itself: those atc allows, and the rest."""
+    import skops.io
+
+    names = skops.io.get_untrusted_types(file=path)
+    # Classes of scikit-learn and its score functions only: any other function could be called on load.
+    allowed = [
+        name
+        for name in names
+        if name.startswith("sklearn.feature_selection.")
+        or (
+            name.startswith(("sklearn.", "scipy.sparse."))
+            and name.rpartition(".")[2].lstrip("_")[0].isupper()
+        )
+        or name == "numpy.dtype"
+    ]
+    allowed = [name for name in allowed if not name.startswith(("sklearn.utils.", "sklearn.externals."))]
+    return allowed, sorted(set(names) - set(allowed))
+
+
+def _save_estimator(estimator: Any, path: Path, where: str) -> str:
+    import skops.io
+
+    skops.io.dump(estimator, path)
+    if refused := _estimator_types(path)[1]:
+        raise _unsavable(where, ", ".join(refused))
+    return path.name
+
+
+def _load_estimator(path: Path) -> Any:
+    import skops.io
+
+    return skops.io.load(path, trusted=_estimator_types(path)[0])

@@ -1,0 +1,1 @@
+"""Showing runs: progress, leaderboards, details and the HTML report."""

@@ -1,0 +1,169 @@
+"""A run as one HTML file that needs no network and runs no script."""
+
+import json
+from collections.abc import Callable, Sequence
+from html import escape
+from pathlib import Path
+
+import numpy as np
+
+from atc.ensemble.metrics import Scores
+from atc.errors import AtcError
+from atc.plugin.state import load_state
+from atc.report import views
+from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet, number
+from atc.report.runs import Run
+from atc.report.sheet import Sheet, printable, shade_colour
+
+_ERRORS = 30
+_BINS = 10
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 64rem; margin: 2rem auto;
+  padding: 0 1rem }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dbe3 }
+section { display: flex; flex-wrap: wrap; gap: 1.2rem 2.5rem }
+figure { margin: 0; max-width: 100%; overflow-x: auto }
+figcaption { font-weight: 600; margin-bottom: .3rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .65rem; text-align: right; white-space: pre; border-bottom: 1px solid #e6eaef }
+.text { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 34rem }
+.bold { font-weight: 700 }
+figure p { margin: .3rem 0; color: #56616f; font-size: 13px; max-width: 46rem }
+svg { font-size: 12px; max-width: 100% }
+"""
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def _table(sheet: Sheet) -> str:
+    def cell(tag: str, row: int, column: int, text: str) -> str:
+        kind = ' class="text"' * (column < sheet.text_columns)
+        shade = sheet.shades.get((row, column))
+        colour = "" if shade is None else f' style="background: rgb{shade_colour(float(shade))}"'
+        return f"<{tag}{kind}{colour}>{_text(text)}</{tag}>"
+
+    lines = ["<tr>" + "".join(cell("th", -1, *pair) for pair in enumerate(sheet.columns)) + "</tr>"]
+    for row, cells in enumerate(sheet.rows):
+        opening = '<tr class="bold">' if row in sheet.bold_rows else "<tr>"
+        lines.append(opening + "".join(cell("td", row, *pair) for pair in enumerate(cells)) + "</tr>")
+    notes = "".join(f"<p>{_text(note)}</p>" for note in sheet.notes)
+    return f"<figure><figcaption>{_text(sheet.title)}</figcaption><table>{''.join(lines)}</table>{notes}</figure>"
+
+
+def _chart(
+    title: str, axes: tuple[str, str], xs: Scores, ys: Scores, guide: Sequence[tuple[float, float]]
+) -> str:
+    """A line over x from 0 to 1, with a dashed guide line."""
+    low, high = min(ys.min(), *(y for _, y in guide)), max(ys.max(), *(y for _, y in guide))
+
+    def at(x: float, y: float) -> tuple[float, float]:
+        return round(58 + 350 * x, 1), round(222 - 210 * (y - low) / (high - low or 1), 1)
+
+    def line(points: Sequence[tuple[float, float]], style: str) -> str:
+        path = " ".join("{},{}".format(*at(float(x), float(y))) for x, y in points)
+        return f'<polyline fill="none" points="{path}" {style}/>'
+
+    parts = []
+    for share in np.linspace(0, 1, 6).tolist():
+        level = float(low + share * (high - low))
+        parts += [
+            line([(0, level), (1, level)], 'stroke="#e6eaef"'),
+            f'<text x="52" y="{at(0, level)[1] + 4}" text-anchor="end">{level:.2f}</text>',
+            f'<text x="{at(share, low)[0]}" y="240" text-anchor="middle">{share:.1f}</text>',
+        ]
+    parts += [
+        line(guide, 'stroke="#8893a1" stroke-dasharray="4"'),
+        line([*zip(xs, ys, strict=True)], 'stroke="#1f6fc4" stroke-width="2"'),
+        *(
+            '<circle cx="{}" cy="{}" r="3" fill="#1f6fc4"/>'.format(*at(float(x), float(y)))
+            for x, y in zip(xs, ys, strict=True)
+            if len(xs) <= _BINS
+        ),
+        f'<text x="233" y="258" text-anchor="middle">{_text(axes[0])}</text>',
+        f'<text transform="translate(12 117) rotate(-90)" text-anchor="middle">{_text(axes[1])}</text>',
+    ]
+    drawing = f'<svg width="430" viewBox="0 0 430 265" role="img" aria-label="{_text(title)}">{"".join(parts)}</svg>'
+    return f"<figure><figcaption>{_text(title)}</figcaption>{drawing}</figure>"
+
+
+def _threshold_charts(run: Run) -> list[str]:
+    metric, charts = views.curve_metric(run, None), []
+    picked = run.manifest.record(run.model("stack")).scores
+    for index, head in enumerate(run.heads):
+        if head.size == 2 and picked:
+            cuts, scores, _ = views.curve(run, "stack", index, metric)
+            threshold = picked.thresholds[index]
+            guide = [(threshold, scores.min()), (threshold, scores.max())]
+            charts.append(
+                _chart(
+                    f"{head.name}: threshold {threshold:.3f}", ("threshold", metric.name), cuts, scores, guide
+                )
+            )
+    return charts
+
+
+def _calibration_charts(run: Run) -> list[str]:
+    oof, charts = run.results.oof, []
+    for head, block, labels in zip(run.heads, run.heads.blocks, oof.truth.labels.T, strict=True):
+        proba, labels = oof.proba[run.model("stack")][labels >= 0, block], labels[labels >= 0]
+        asked = np.ones_like(labels) if head.size == 2 else proba.argmax(1)
+        claimed = proba[np.arange(len(labels)), asked]
+        bins = np.array_split(np.argsort(claimed), min(_BINS, len(labels)))
+        xs, ys = (np.array([values[rows].mean() for rows in bins]) for values in (claimed, labels == asked))
+        what = (
+            f'probability of "{head.classes[1]}"' if head.size == 2 else "probability of the likeliest class"
+        )
+        charts.append(
+            _chart(
+                f"{head.name}: in tenths of the rows", (what, "share that had it"), xs, ys, [(0, 0), (1, 1)]
+            )
+        )
+    return charts
+
+
+def _worst_errors(run: Run) -> list[str]:
+    oof, data = run.results.oof, run.folder / "data" / Path(run.manifest.data).name
+    corpus, corpus_rows = json.loads((data / "corpus.json").read_bytes()), load_state(data)["rows"]
+    labels, predicted = oof.truth.labels, oof.predicted[run.model("stack")]
+    rows, heads = np.nonzero((labels >= 0) & (labels != predicted))
+    given = oof.proba["stack"][
+        rows, np.array([block.start for block in run.heads.blocks])[heads] + labels[rows, heads]
+    ]
+    lines = []
+    for error in np.argsort(given)[:_ERRORS]:
+        row, head = rows[error], run.heads[heads[error]]
+        parts = [corpus[part][corpus_rows[row]] for part in ("speaker", "text", "second") if corpus[part]]
+        names = [head.classes[column[row, heads[error]]] for column in (labels, predicted)]
+        lines.append([oof.ids[row], " | ".join(parts)[:400], head.name, *names, number(given[error])])
+    columns = ["id", "text", "head", "label", "predicted", "probability of the label"]
+    return [_table(Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5))]
+
+
+def report_page(run: Run) -> str:
+    def tables(view: str) -> Callable[[Run], list[str]]:
+        return lambda run: [*map(_table, views.VIEWS[view](run, None, None))]
+
+    sections: dict[str, Callable[[Run], list[str]]] = {
+        "Leaderboard": lambda run: [_table(leaderboard_sheet(run, leaderboard_rows(run)))],
+        "Windows": tables("windows"),
+        "Thresholds": _threshold_charts,
+        "Calibration": _calibration_charts,
+        "Confusions": tables("confusion"),
+        "Worst errors": _worst_errors,
+    }
+    body = ""
+    for title, build in sections.items():
+        try:
+            figures = "".join(build(run))
+        except AtcError as reason:
+            figures = f"<p>{_text(str(reason).splitlines()[0])}</p>"
+        body += f"<h2>{title}</h2>\n<section>{figures}</section>\n" if figures else ""
+    name = _text(run.manifest.name)
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+        f"<title>atc: {name}</title><style>{_STYLE}</style></head>\n<body><h1>{name}</h1>\n{body}</body></html>\n"
+    )

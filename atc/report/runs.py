@@ -1,0 +1,73 @@
+"""A finished run, opened for reading."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from atc.data.heads import Heads
+from atc.ensemble.bootstrap import interval
+from atc.ensemble.metrics import BUILT_IN, Metric, Scores, find_metric
+from atc.errors import AtcError, suggest
+from atc.run.folder import RunFolder
+from atc.run.results import Results
+
+
+class Run:
+    """`plugins` are files that may define metrics; none is run unless a metric is not built in."""
+
+    def __init__(self, path: Path, plugins: Sequence[Path] = ()) -> None:
+        self.folder = RunFolder(path)
+        self.manifest = self.folder.manifest()
+        self.heads = Heads(self.manifest.heads)
+        self._plugins = plugins
+
+    @cached_property
+    def results(self) -> Results:
+        return Results.load(self.folder / "results" / Path(self.manifest.results).name, self.heads)
+
+    def metric(self, name: str | None = None) -> Metric:
+        name = name or self.manifest.metric
+        known = BUILT_IN
+        if name not in BUILT_IN:
+            from atc.plugin.discovery import discover
+
+            known = discover(self._plugins).metrics
+        try:
+            metric = find_metric(name, known)
+        except AtcError as error:
+            raise AtcError(f"Cannot score: {error}\nFor a plugin file's metric, add --plugin FILE.") from None
+        if metric.needs_dialogues and not self.manifest.columns.dialogue:
+            raise AtcError(f"The metric {name} scores dialogues, and {self.folder.path} has none.")
+        return metric
+
+    def model(self, name: str) -> str:
+        """Check that a model has predictions."""
+        if name not in self.results.oof.proba:
+            choices = suggest(name, self.results.oof.proba, "Models")
+            raise AtcError(f'{self.folder.path} has no predictions of "{name}".\n{choices}')
+        return name
+
+    def resamples(self, model: str, metric: str) -> Scores:
+        if metric == self.manifest.metric:
+            return self.results.resamples[model]
+        return self.results.oof.resampled(self.metric(metric), model)
+
+    def differs_from(self, other: "Run") -> str | None:
+        """Why the two runs' out-of-fold scores cannot be ranked together, if they cannot."""
+        ours, theirs = self.results.oof, other.results.oof
+        same_labels = self.heads == other.heads and np.array_equal(ours.truth.labels, theirs.truth.labels)
+        if self.manifest.texts != other.manifest.texts or not same_labels:
+            return "data"
+        return (
+            None
+            if np.array_equal(ours.folds, theirs.folds) and np.array_equal(ours.groups, theirs.groups)
+            else "folds"
+        )
+
+
+def tied(first: Scores, second: Scores) -> bool:
+    """Whether the 95% interval of the paired difference holds zero."""
+    low, high = interval(first - second)
+    return low <= 0 <= high

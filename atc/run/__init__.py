@@ -1,0 +1,1 @@
+"""Running a recipe: jobs, workers, tuning, the time budget and the run folder."""

@@ -1,0 +1,178 @@
+"""Ask for fits and predictions. What the run folder already holds is not done again."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from atc.data.heads import Probabilities
+from atc.data.texts import Corpus
+from atc.plugin.model import Model
+from atc.plugin.source import code_digest, core_digest, digest
+from atc.plugin.state import write_file
+from atc.run.jobs import Compute, Estimate, Fit, FitReport, Job, Predict, Prepare, Survey, Training, Unseen
+from atc.run.manifest import Setup
+from atc.run.pool import Pool, together
+from atc.run.status import Track
+
+# What, besides the plugin, decides a fit.
+_FITTING_CODE = (
+    "data/folds.py",
+    "data/heads.py",
+    "data/texts.py",
+    "plugin/fitting.py",
+    "plugin/model.py",
+    "plugin/per_head.py",
+    "plugin/state.py",
+    "run/jobs.py",
+)
+# Jobs that others wait for go first.
+_PRIORITY = {"": 0, "features": 1, "tuning": 2, "folds": 3, "predicting": 4}
+
+
+def model_code(model: type[Model]) -> str:
+    return digest(code_digest(model), core_digest(*_FITTING_CODE))
+
+
+@dataclass
+class Shared:
+    """What all the models of one command share."""
+
+    pool: Pool
+    accelerator: asyncio.Lock = field(default_factory=asyncio.Lock)
+    features: dict[str, "asyncio.Task[Any]"] = field(default_factory=dict)
+    declared: dict[str, tuple["Dispatcher", Compute, float]] = field(default_factory=dict)
+
+    async def close(self) -> None:
+        for task in self.features.values():
+            task.cancel()
+        await asyncio.gather(*self.features.values(), return_exceptions=True)
+        await self.pool.close()
+
+
+class Dispatcher:
+    """Sends one model's jobs to the pool."""
+
+    def __init__(self, shared: Shared, model: type[Model], track: Track) -> None:
+        self.shared = shared
+        self.model = model
+        self.track = track
+        self.folder = shared.pool.site.folder
+        self._surveys: dict[str, asyncio.Task[Estimate]] = {}
+
+    async def _run(self, job: Job, stage: str = "", cost: float = 0, device: str = "cpu") -> dict[str, Any]:
+        runtime = "" if isinstance(job, Prepare) else self.model.runtime
+        async with nullcontext() if device == "cpu" else self.shared.accelerator:
+            with self.track.job(stage, cost, getattr(job, "threads", 1)) as progress:
+                return await self.shared.pool.run(job, runtime, _PRIORITY[stage], progress)
+
+    async def prepare(self, setup: Setup, language: str) -> Setup:
+        """Let the plugin fetch what it needs and settle its parameters."""
+        if not self.model.requires and not any(
+            "prepare" in vars(c) for c in self.model.__mro__ if c is not Model
+        ):
+            return setup
+        return setup.model_copy(update={"params": await self._run(Prepare(setup=setup, language=language))})
+
+    async def survey(self, setup: Setup, scope: Training | Unseen) -> Estimate:
+        """What a fit costs and which features it needs."""
+
+        async def ask() -> Estimate:
+            estimate = Estimate(**await self._run(Survey(setup=setup, scope=scope)))
+            for index, need in enumerate(estimate.features):
+                threads = self.shared.pool.size if need.parallel else 1
+                job = Compute(setup=setup, scope=scope, index=index, threads=threads)
+                if not need.ready and need.folder not in self.shared.declared:
+                    self.shared.declared[need.folder] = (self, job, need.cost)
+                    self.track.left["features"] = self.track.left.get("features", 0) + need.cost
+            return estimate
+
+        key = digest(setup, scope)
+        if key not in self._surveys:
+            self._surveys[key] = self.shared.features[f"{id(self)}-{key}"] = asyncio.create_task(ask())
+        return await asyncio.shield(self._surveys[key])
+
+    def withdraw(self) -> None:
+        """This model will not run, so nobody should compute its features for their own sake."""
+        shared = self.shared
+        shared.declared = {
+            k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.features
+        }
+
+    async def _ready(self, setup: Setup, scope: Training | Unseen) -> Estimate:
+        estimate = await self.survey(setup, scope)
+        for index, need in enumerate(estimate.features):
+            if need.ready:
+                continue
+            own = Compute(
+                setup=setup, scope=scope, index=index, threads=self.shared.pool.size if need.parallel else 1
+            )
+            self.shared.declared.setdefault(need.folder, (self, own, need.cost))
+            for folder in (*need.reuses, need.folder):
+                if folder in self.shared.declared:
+                    if folder not in self.shared.features:
+                        owner, job, cost = self.shared.declared[folder]
+                        self.shared.features[folder] = asyncio.create_task(owner._run(job, "features", cost))
+                    await asyncio.shield(self.shared.features[folder])
+        return estimate
+
+    def fit_jobs(
+        self, setup: Setup, scope: Training, folds: Sequence[int], seed: int, *, keep: bool
+    ) -> list[Fit]:
+        batches = [list(folds)] if self.model.fits_folds_together() else [[fold] for fold in folds]
+        code, place = code_digest(self.model), self.folder / ("fits" if keep else "trials")
+        return [
+            Fit(
+                setup=setup,
+                scope=scope,
+                folds=batch,
+                seed=seed,
+                keep=keep,
+                code=code,
+                out=place / f"{setup.plugin}-{digest(model_code(self.model), setup, scope, batch, seed)}",
+            )
+            for batch in batches
+        ]
+
+    async def fit(self, jobs: Sequence[Fit]) -> list[FitReport]:
+        async def one(job: Fit) -> FitReport:
+            if not job.out.exists():
+                estimate = await self._ready(job.setup, job.scope)
+                await self._run(
+                    job, "folds" if job.keep else "tuning", estimate.cost * len(job.folds), estimate.device
+                )
+            return FitReport.read(job.out)
+
+        return await together(map(one, jobs))
+
+    async def predict(self, setup: Setup, fits: Sequence[str], corpus: Path, out: Path) -> Probabilities:
+        """The mean probabilities of the fits for a stored corpus, whose file is named for its content."""
+
+        async def one(fit: str) -> Probabilities:
+            job = Predict(
+                setup=setup, scope=Unseen(corpus=corpus, fit=fit), out=out / digest(fit, corpus.name)
+            )
+            if not job.out.exists():
+                estimate = await self._ready(setup, Unseen(corpus=corpus, fit=fits[0]))
+                await self._run(job, "predicting", cost, estimate.device)
+            return np.asarray(np.load(job.out / "proba.npy"))
+
+        cost = self.track.left.get("predicting", 0) / len(fits)
+        return np.asarray(np.mean(await together(map(one, fits)), 0, np.float64), np.float32)
+
+
+def held_out(jobs: Sequence[Fit]) -> dict[int, Probabilities]:
+    """Finished fits' probabilities for their held-out rows, by fold."""
+    return {fold: np.load(job.out / f"{fold}.npy") for job in jobs for fold in job.folds}
+
+
+def keep_corpus(place: Path, corpus: Corpus) -> Path:
+    """Store new text where workers can read it."""
+    path = place / f"{corpus.digest[:20]}.json"
+    place.mkdir(parents=True, exist_ok=True)
+    write_file(path, corpus.to_json())
+    return path

@@ -1,0 +1,209 @@
+"""Check a recipe's models against their plugins, before any training starts."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from atc.data.sources import sha256
+from atc.data.texts import Window
+from atc.ensemble.metrics import Metric, find_metric
+from atc.errors import AtcError, suggest
+from atc.plugin.discovery import RESERVED, Registry
+from atc.plugin.model import Model
+from atc.plugin.source import digest
+from atc.recipe.load import Key, LoadedRecipe
+from atc.recipe.schema import Learner, ModelEntry, Range, Tuning
+from atc.run.manifest import Setup
+
+SIDES = ("window.before", "window.after")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model to train. `space` holds what is searched: parameters, and the `SIDES` of the window."""
+
+    name: str
+    model: type[Model]
+    default: Setup
+    space: dict[str, Range]
+    files: dict[str, Path]
+    trials: int = 0
+    tuning_folds: int = 1
+    sample: int = 0
+    tuning_metric: Metric | None = None
+    seeds: int = 1
+
+    @property
+    def default_values(self) -> dict[str, Any]:
+        values = self.default.params | dict(zip(SIDES, self.default.window, strict=True))
+        return {name: values[name] for name in self.space}
+
+    def setup(self, values: Mapping[str, Any]) -> Setup:
+        window = Window(
+            *(values.get(side, turns) for side, turns in zip(SIDES, self.default.window, strict=True))
+        )
+        params = self.default.params | {name: value for name, value in values.items() if name not in SIDES}
+        return self.default.model_copy(update={"params": params, "window": window})
+
+    def with_window(self, window: Window) -> "Entry":
+        space = {name: values for name, values in self.space.items() if name not in SIDES}
+        return replace(self, default=self.setup(dict(zip(SIDES, window, strict=True))), space=space)
+
+
+def recipe_metric(loaded: LoadedRecipe, registry: Registry, key: Key, name: str) -> Metric:
+    try:
+        metric = find_metric(name, registry.metrics)
+    except AtcError as error:
+        raise loaded.origins.error(key, f'is "{name}", but {error}') from None
+    if metric.needs_dialogues and not loaded.recipe.data.dialogue:
+        raise loaded.origins.error(
+            key, f'is "{name}", which scores dialogues; name their column in data.dialogue.'
+        )
+    return metric
+
+
+def select_models(
+    loaded: LoadedRecipe, registry: Registry, names: Sequence[str] | None
+) -> dict[str, ModelEntry]:
+    """The recipe's models, or the named ones: a name that the recipe lacks is a plugin with its defaults."""
+    models = loaded.recipe.models
+    if names is None:
+        selected = {name: entry for name, entry in models.items() if entry.enabled}
+    else:
+        known = {name: name for name in registry.models} | {name.lower(): name for name in models}
+        for name in names:
+            if name.lower() not in known:
+                raise AtcError(
+                    f'--models names "{name}", which is unknown.\n{suggest(name, known.values(), "Models")}'
+                )
+        selected = {known[name.lower()]: models.get(known[name.lower()], ModelEntry()) for name in names}
+    for name in selected:
+        if name in RESERVED:
+            raise loaded.origins.error(("models", name), "has a name that the leaderboard needs. Rename it.")
+    return selected
+
+
+def model_entry(loaded: LoadedRecipe, registry: Registry, name: str, written: ModelEntry) -> Entry:
+    key = ("models", name)
+    entry = learner_entry(loaded, registry, key, written)
+    tuning = Tuning(
+        **loaded.recipe.tuning.model_dump(exclude_none=True) | written.tuning.model_dump(exclude_none=True)
+    )
+    metric_key = (*key, "tuning", "metric") if written.tuning.metric else ("tuning", "metric")
+    return replace(
+        entry,
+        trials=entry.model.trials if tuning.trials is None else tuning.trials,
+        tuning_folds=tuning.folds or entry.model.tuning_folds,
+        sample=tuning.sample or entry.model.tuning_sample,
+        tuning_metric=recipe_metric(loaded, registry, metric_key, tuning.metric) if tuning.metric else None,
+        seeds=written.seeds,
+    )
+
+
+def learner_entry(loaded: LoadedRecipe, registry: Registry, key: Key, written: Learner) -> Entry:
+    try:
+        model = registry.model(written.plugin or key[-1])
+    except AtcError as error:
+        raise loaded.origins.error(
+            (*key, "plugin") if written.plugin else key, f"is unknown: {error}"
+        ) from None
+    files: dict[str, Path] = {}
+    params, space = _parameters(loaded, (*key, "params"), model, written.params, files)
+    context = loaded.recipe.context
+    form = written.form or context.form
+    window = [0, 0]
+    if loaded.recipe.data.dialogue and form != "alone":
+        before, after = written.before or context.before, written.after or context.after
+        if context.max_after is not None:
+            after = _at_most(after, context.max_after)
+        window = [_nearest(model.window.before, before), _nearest(model.window.after, after)]
+        space |= dict(zip(SIDES, (before, after), strict=True))
+    space = {name: values for name, values in space.items() if len(set(map(repr, values.extremes))) > 1}
+    return Entry(
+        key[-1],
+        model,
+        Setup(plugin=model.name, params=params, form=form, window=Window(*window)),
+        space,
+        files,
+    )
+
+
+def _at_most(turns: Range, limit: int) -> Range:
+    clipped = [min(count, limit) for count in turns.extremes]
+    return Range(choices=sorted(set(clipped))) if turns.choices else Range(low=clipped[0], high=clipped[1])
+
+
+def _nearest(default: Any, values: Range) -> Any:
+    if values.choices:
+        return default if default in values.choices else values.choices[0]
+    return values.low if default is None else sorted([default, *values.extremes])[1]
+
+
+def _parameters(
+    loaded: LoadedRecipe, key: Key, model: type[Model], written: dict[str, Any], files: dict[str, Path]
+) -> tuple[dict[str, Any], dict[str, Range]]:
+    """The first trial's parameters and the ranges to search, with every extreme validated."""
+    schema, origins = model.Params, loaded.origins
+    space, pinned, ranged = schema.search_space(), {}, {}
+    for name, value in written.items():
+        space.pop(name, None)
+        if isinstance(value, list) and not _takes(model, name, value):
+            value = {"choices": value}
+        if isinstance(value, dict) and not _takes(model, name, value) and name in schema.model_fields:
+            with origins.validating(Range, (*key, name)):
+                ranged[name] = Range.model_validate(value)
+        else:
+            pinned[name] = value
+    for name in schema.file_fields():
+        if pinned.get(name):
+            pinned[name] = _stored_name(loaded, (*key, name), pinned[name], files)
+        elif name in ranged and (choices := ranged[name].choices):
+            ranged[name] = Range(
+                choices=[_stored_name(loaded, (*key, name), value, files) for value in choices]
+            )
+    space |= ranged
+    pinned |= {name: _nearest(schema.model_fields[name].default, values) for name, values in space.items()}
+    with origins.validating(schema, key):
+        params = schema.model_validate(pinned).model_dump(mode="json")
+        for name, values in space.items():
+            # Validation also gives each extreme its field's type, which decides between whole and real numbers.
+            extremes = [
+                schema.model_validate(pinned | {name: v}).model_dump(mode="json")[name]
+                for v in values.extremes
+            ]
+            typed = (
+                {"choices": extremes} if values.choices else dict(zip(("low", "high"), extremes, strict=True))
+            )
+            space[name] = values.model_copy(update=typed)
+    return params, space
+
+
+def _takes(model: type[Model], name: str, value: Any) -> bool:
+    """Whether a list or mapping is itself a value of the parameter, rather than a range of values."""
+    try:
+        model.Params.model_validate({name: value})
+    except ValidationError as invalid:
+        return all(problem["loc"][:1] != (name,) for problem in invalid.errors())
+    return True
+
+
+def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, Path]) -> Any:
+    """If `value` names a file or folder, the name of its copy in the run folder."""
+    if not isinstance(value, str):
+        return value
+    path = loaded.origins[key].folder / Path(value).expanduser()
+    with suppress(OSError):
+        if path.exists():
+            members = sorted(p for p in path.rglob("*") if p.is_file() and ".git" not in p.parts) or [path]
+            content = digest([(member.relative_to(path).as_posix(), sha256(member)) for member in members])
+            name = f"files/{content}/{Path(os.path.normpath(path.absolute())).name}"
+            files[name] = path
+            return name
+    if value.startswith((".", "~")) or Path(value).is_absolute():
+        raise loaded.origins.error(key, f'is "{value}", but {path} is missing or empty.')
+    return value

@@ -1,0 +1,113 @@
+"""The run folder: plain data under relative names, written by one run at a time."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from atc.errors import AtcError
+from atc.plugin.state import PARTIAL, write_file
+from atc.run.manifest import FORMAT, Manifest
+
+LOCK = "atc.lock"
+MARKER = "atc-run.txt"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Create the folder or take it over from an earlier run, and hold its lock."""
+        from filelock import FileLock, Timeout
+
+        if (
+            self.path.exists()
+            and not (self / MARKER).exists()
+            and (self.path.is_file() or any(self.path.iterdir()))
+        ):
+            raise AtcError(f"{self.path} already holds something that is not a run. Choose another --out.")
+        if (self / "run.json").exists():
+            self._check_format((self / "run.json").read_bytes())
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self / MARKER).write_text("A run of atc. `atc leaderboard` on this folder shows it.\n", "utf-8")
+        try:
+            held = FileLock(self / LOCK, timeout=0).acquire()
+        except Timeout:
+            raise AtcError(
+                f"Another atc is running in {self.path}. Wait for it, or choose another --out."
+            ) from None
+        with held:
+            self._sweep()
+            try:
+                yield
+            finally:
+                self._sweep()
+
+    @property
+    def in_progress(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        if not (self / "status.json").exists():
+            return False
+        try:
+            with FileLock(self / LOCK, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:
+            return False
+
+    def _sweep(self) -> None:
+        (self / "status.json").unlink(missing_ok=True)
+        for leftover in (*self.path.glob(f"{PARTIAL}*"), *self.path.glob(f"*/{PARTIAL}*")):
+            if leftover.is_dir():
+                shutil.rmtree(leftover, ignore_errors=True)
+            else:
+                leftover.unlink(missing_ok=True)
+
+    def _check_format(self, content: bytes) -> None:
+        try:
+            version = json.loads(content)["format"]
+        except (ValueError, KeyError, TypeError):
+            return
+        if version != FORMAT:
+            raise AtcError(
+                f"{self.path} has format {version}, but this atc reads format {FORMAT}. Upgrade atc."
+            )
+
+    def manifest(self) -> Manifest:
+        if not (self / "run.json").is_file():
+            if (self / MARKER).exists():
+                raise AtcError(
+                    f"The run in {self.path} has not finished. The same `atc run` command resumes it."
+                )
+            runs = sorted(
+                str(path.parent)
+                for place in (self.path, self.path.parent)
+                for path in place.glob("*/run.json")
+            )
+            nearby = f" Runs nearby: {', '.join(runs[:10])}" if runs else ""
+            raise AtcError(f"{self.path} is not a run folder.{nearby}")
+        content = (self / "run.json").read_bytes()
+        self._check_format(content)
+        try:
+            return Manifest.model_validate_json(content)
+        except ValidationError:
+            raise AtcError(
+                f"{self / 'run.json'} is damaged. The same `atc run` command rewrites it."
+            ) from None
+
+    def publish(self, manifest: Manifest) -> None:
+        write_file(self / "run.json", manifest.model_dump_json(indent=1))
+        for results in (self / "results").iterdir():
+            if results.name != manifest.results:
+                shutil.rmtree(results, ignore_errors=True)

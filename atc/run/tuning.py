@@ -1,0 +1,174 @@
+"""Search a model's parameters and window with Optuna.
+
+Nothing of the study is stored while it runs. Trials are asked and told in a fixed order, so a resumed run
+replays them against the cached fits and arrives at the same place.
+"""
+
+import asyncio
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from atc.data.folds import sample_rows
+from atc.data.texts import Rows
+from atc.ensemble.blend import fit_logistic
+from atc.ensemble.metrics import BUILT_IN, Metric, Truth
+from atc.ensemble.thresholds import best_score
+from atc.plugin.features import Usage
+from atc.recipe.schema import Range
+from atc.run.dispatch import Dispatcher, held_out
+from atc.run.entries import Entry
+from atc.run.jobs import Fit, FitReport, Training
+from atc.run.manifest import Setup, Trial
+from atc.run.pool import JobFailed, together
+
+if TYPE_CHECKING:
+    import optuna
+
+# Trials that run side by side. It is fixed, so that the number of workers cannot change the result.
+WAVE = 2
+CALIBRATED = "calibrated log-loss"
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The training rows as the runner knows them."""
+
+    data: str
+    truth: Truth
+    groups: Rows
+    folds: Rows
+    language: str
+    seed: int
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    def scope(self, sample: int) -> Training:
+        whole = sample >= len(self.folds)
+        return Training(data=self.data) if whole else Training(data=self.data, sample=sample, seed=self.seed)
+
+    def score(self, metric: Metric | None, scope: Training, jobs: Sequence[Fit]) -> float:
+        """Score finished fits on their held-out rows together."""
+        kept = sample_rows(self.groups, self.folds, scope.sample or len(self.folds), scope.seed)
+        by_fold = held_out(jobs)
+        truth = self.truth[np.concatenate([kept[self.folds[kept] == fold] for fold in by_fold])]
+        proba = np.concatenate(list(by_fold.values()))
+        if metric is None:
+            # The stack rescales every model, so a trial is not marked down for being over-confident.
+            proba = fit_logistic(truth.heads, truth.labels, proba[None]).apply(truth.heads, proba[None])
+        return best_score(metric or BUILT_IN["log_loss"], truth, proba)
+
+
+class Tuned(BaseModel):
+    best: Setup
+    trials: list[Trial] = []
+    seconds: float = 0.0
+    usage: Usage = Usage()
+
+
+@dataclass
+class _Attempt:
+    trial: "optuna.Trial"
+    record: Trial
+    setup: Setup
+    jobs: list[Fit] = field(default_factory=list)
+    reports: list[FitReport] = field(default_factory=list)
+
+
+def distribution(values: Range) -> "optuna.distributions.BaseDistribution":
+    from optuna import distributions
+
+    low, high = values.extremes[0], values.extremes[-1]
+    if values.choices:
+        # As JSON, any value can be a choice.
+        return distributions.CategoricalDistribution([json.dumps(choice) for choice in values.choices])
+    kind: Any = distributions.IntDistribution if isinstance(low, int) else distributions.FloatDistribution
+    return kind(low, high, log=values.log)  # type: ignore[no-any-return]
+
+
+def new_study(entry: Entry, metric: Metric | None, seed: int) -> "optuna.Study":
+    """A seeded study whose first trial is the entry's defaults."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        study = optuna.create_study(
+            direction="maximize" if metric and metric.higher_is_better else "minimize",
+            sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=4, multivariate=True),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=2),
+        )
+    defaults = entry.default_values.items()
+    study.enqueue_trial({name: json.dumps(v) if entry.space[name].choices else v for name, v in defaults})
+    return study
+
+
+def ask(study: "optuna.Study", entry: Entry) -> tuple["optuna.Trial", dict[str, Any]]:
+    trial = study.ask({name: distribution(values) for name, values in entry.space.items()})
+    return trial, {
+        name: json.loads(v) if entry.space[name].choices else v for name, v in trial.params.items()
+    }
+
+
+async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
+    from optuna.trial import TrialState
+
+    study = new_study(entry, entry.tuning_metric, bench.seed)
+    scope = bench.scope(entry.sample)
+    folds = range(min(entry.tuning_folds, bench.fold_count))
+    steps = [folds] if entry.model.fits_folds_together() else [folds[index : index + 1] for index in folds]
+
+    async def advance(attempt: _Attempt, step: range) -> None:
+        try:
+            if not attempt.jobs:
+                attempt.setup = await dispatcher.prepare(attempt.setup, bench.language)
+            jobs = dispatcher.fit_jobs(attempt.setup, scope, step, bench.seed, keep=False)
+            attempt.reports += await dispatcher.fit(jobs)
+        except JobFailed as failure:
+            # Far corners of a range may diverge. The defaults may not, and nor may the machine.
+            if failure.by_chance or attempt.trial.number == 0:
+                raise
+            attempt.record.state, attempt.record.score = "failed", None
+        else:
+            attempt.jobs += jobs
+            attempt.record.folds += len(step)
+            attempt.record.score = bench.score(entry.tuning_metric, scope, attempt.jobs)
+
+    attempts: list[_Attempt] = []
+    while len(attempts) < entry.trials:
+        dispatcher.track.stage = f"tuning {len(attempts) + 1}/{entry.trials}"
+        wave = []
+        for _ in range(min(WAVE, entry.trials - len(attempts))):
+            trial, values = ask(study, entry)
+            wave.append(
+                _Attempt(
+                    trial, Trial(values=values, state="complete", score=None, folds=0), entry.setup(values)
+                )
+            )
+        for number, step in enumerate(steps):
+            await together(advance(attempt, step) for attempt in wave if attempt.record.state == "complete")
+            for attempt in wave:
+                if attempt.record.state == "complete" and attempt.record.score is not None:
+                    attempt.trial.report(attempt.record.score, number)
+                    if step is not steps[-1] and attempt.trial.should_prune():
+                        attempt.record.state = "pruned"
+        for attempt in wave:
+            state = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+            score = attempt.record.score if attempt.record.state == "complete" else None
+            study.tell(attempt.trial, score, state[attempt.record.state])
+        attempts += wave
+        await asyncio.sleep(0)
+    tuned = Tuned(
+        best=attempts[study.best_trial.number].setup, trials=[attempt.record for attempt in attempts]
+    )
+    for attempt in attempts:
+        for report in attempt.reports:
+            tuned.seconds += report.seconds
+            tuned.usage.add(report.usage)
+    return tuned

@@ -1,0 +1,1 @@
+"""Pretrained encoders: finding them, packing text for them, and caching what they compute."""

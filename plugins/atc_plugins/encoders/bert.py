@@ -1,0 +1,144 @@
+"""atc's own layers for BERT-shaped encoders, NEZHA among them.
+
+They exist for what transformers does not offer: NEZHA, a turn-causal mask, starting from cached states, and
+attention and matrix products arranged for a CPU.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from atc_plugins.encoders.architectures import Architecture, activation_of
+from atc_plugins.encoders.hub import Checkpoint
+from atc_plugins.encoders.network import Slice
+from atc_plugins.encoders.weights import Weights
+
+_DROPOUT = 0.1
+_ACTIVATIONS = {"gelu": nn.GELU(), "gelu_new": nn.GELU("tanh"), "relu": nn.ReLU()}
+
+
+def relative_positions(reach: int, size: int) -> Tensor:
+    """NEZHA's fixed table: interleaved sines and cosines, for distances from `-reach` to `reach`."""
+    angles = torch.arange(2 * reach + 1)[:, None] * torch.exp(
+        torch.arange(0, size, 2) * -math.log(10_000) / size
+    )
+    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
+
+
+class _Prepacked(nn.Module):
+    """A frozen linear layer whose matrix is already in the layout that oneDNN would convert it to on each call."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 512)
+        self._bias = layer.bias
+
+    def forward(self, states: Tensor) -> Tensor:
+        output: Tensor = torch.ops.mkldnn._linear_pointwise(states, self._matrix, self._bias, "none", [], "")
+        return output
+
+
+class _Layer(nn.Module):
+    def __init__(self, weights: Weights, names: Architecture, prefix: str, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        epsilon = checkpoint.setting("layer_norm_eps", default=names.epsilon)
+        self.heads = checkpoint.setting("encoder_attention_heads", "num_attention_heads", "n_heads")
+        self.project: nn.Module = weights.linear(*(prefix + name for name in names.query_key_value))
+        self.mix: nn.Module = weights.linear(prefix + names.mix)
+        self.mix_norm = weights.norm(prefix + names.mix_norm, epsilon)
+        self.up: nn.Module = weights.linear(prefix + names.up)
+        self.activation = _ACTIVATIONS[activation_of(checkpoint.config)]
+        self.down: nn.Module = weights.linear(prefix + names.down)
+        self.norm = weights.norm(prefix + names.norm, epsilon)
+
+    def forward(self, states: Tensor, barrier: Tensor | None, distances: Tensor | None) -> Tensor:
+        packs, steps, size = states.shape
+        parts = self.project(states).view(packs, steps, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        query, key, value = parts.contiguous()
+        query = query * query.shape[-1] ** -0.5
+        # On a CPU in bf16, plain products beat the fused attention kernel.
+        scores = query @ key.mT
+        if distances is not None:
+            scores += torch.einsum("phid,ijd->phij", query, distances)
+        if barrier is not None:
+            scores += barrier
+        attention = scores.softmax(-1)
+        mixed = attention @ value
+        if distances is not None:
+            mixed = mixed + torch.einsum("phij,ijd->phid", attention, distances)
+        mixed = self.mix(mixed.transpose(1, 2).reshape(packs, steps, size))
+        states = self.mix_norm(states + functional.dropout(mixed, _DROPOUT, self.training))
+        output = self.down(self.activation(self.up(states)))
+        states = self.norm(states + functional.dropout(output, _DROPOUT, self.training))
+        return states
+
+
+class BertSlice(Slice):
+    relative: Tensor | None
+
+    def __init__(self, checkpoint: Checkpoint, names: Architecture, start: int, stop: int) -> None:
+        super().__init__(start, stop)
+        weights = Weights(checkpoint)
+        prefixes = {str(number + 1): names.layer.format(number) for number in range(start, stop)}
+        # ALBERT's layers all have one name, and so stay one module.
+        built = {
+            prefix: _Layer(weights, names, prefix, checkpoint) for prefix in dict.fromkeys(prefixes.values())
+        }
+        self.layers = nn.ModuleDict({number: built[prefix] for number, prefix in prefixes.items()})
+        relative = None
+        if names.positions is None:
+            size = checkpoint.size // checkpoint.setting("num_attention_heads")
+            relative = relative_positions(checkpoint.setting("max_relative_position", default=64), size)
+        self.register_buffer("relative", relative, persistent=False)
+        if start == 0:
+            self.tokens = weights.table(*names.tokens)
+            self.positions = weights.table(names.positions) if names.positions else None
+            self.types = weights.table(names.types) if names.types else None
+            self.first_position = names.first_position
+            self.norm = weights.norm(
+                names.embedding_norm, checkpoint.setting("layer_norm_eps", default=names.epsilon)
+            )
+            widened = names.projection and f"{names.projection}.weight" in weights
+            self.widen = weights.linear(str(names.projection)) if widened else nn.Identity()
+
+    def _embed(self, ids: Tensor, types: Tensor) -> Tensor:
+        vectors = self.perturbation(self.tokens(ids))
+        if self.positions:
+            vectors = (
+                vectors + self.positions.weight[self.first_position : self.first_position + ids.shape[1]]
+            )
+        if self.types:
+            vectors = vectors + self.types(types.clamp(max=self.types.num_embeddings - 1))
+        states: Tensor = self.widen(functional.dropout(self.norm(vectors), _DROPOUT, self.training))
+        return states
+
+    def forward(
+        self, ids: Tensor, types: Tensor, visible: Tensor, states: Tensor | None, taps: Sequence[int]
+    ) -> list[Tensor]:
+        states = self._embed(ids, types) if states is None else self.perturbation(states)
+        if self.layers:
+            states = states.to(next(self.layers.parameters()).dtype)
+        barrier = None if visible.all() else torch.where(visible, 0, -1e4)[:, None].to(states.dtype)
+        distances = None
+        if self.relative is not None:
+            steps, reach = torch.arange(ids.shape[1], device=ids.device), len(self.relative) // 2
+            distances = self.relative[(steps - steps[:, None]).clamp(-reach, reach) + reach].to(states.dtype)
+        found = {self.start: states}
+        for number, layer in self.layers.items():
+            states = self.as_cached(int(number), layer(states, barrier, distances))
+            if int(number) in taps:
+                found[int(number)] = states
+        return [found[tap] for tap in taps]
+
+    def freeze(self, dtype: torch.dtype, device: torch.device) -> None:
+        # The embeddings stay as they are: converting a large table costs more than it saves.
+        self.eval().requires_grad_(False).to(device)
+        self.layers.to(dtype)
+        if device.type == "cpu" and dtype == torch.bfloat16 and torch.backends.mkldnn.is_available():
+            for layer in self.layers.children():
+                for name, child in layer.named_children():
+                    if isinstance(child, nn.Linear):
+                        setattr(layer, name, _Prepacked(child))

@@ -1,0 +1,85 @@
+"""Build a slice of an encoder, and run a frozen one over a corpus."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+import atc
+from atc_plugins.encoders.architectures import architecture_of
+from atc_plugins.encoders.hub import Checkpoint
+from atc_plugins.encoders.network import Slice
+from atc_plugins.encoders.packing import Packs
+from atc_plugins.encoders.pooling import pool, pooling_weights
+from atc_plugins.neural.device import find_device, has_bf16, release
+from atc_plugins.neural.loop import to_device
+
+# A CPU is fastest while a batch's activations stay in its cache.
+_BATCH_TOKENS = {"cpu": 512, "cuda": 16_384, "mps": 4096}
+
+
+def build_slice(checkpoint: Checkpoint, start: int, stop: int, trained: Mapping[str, NDArray[Any]]) -> Slice:
+    """`trained` holds weights that replace the checkpoint's."""
+    if names := architecture_of(checkpoint.config):
+        from atc_plugins.encoders.bert import BertSlice
+
+        network: Slice = BertSlice(checkpoint, names, start, stop)
+    else:
+        from atc_plugins.encoders.adapted import AdaptedSlice
+
+        network = AdaptedSlice(checkpoint, start, stop)
+    network.load_state_dict({name: torch.as_tensor(array) for name, array in trained.items()}, strict=False)
+    return network
+
+
+def stored_states(states: NDArray[np.int16], places: atc.Rows) -> Tensor:
+    """NumPy has no bf16, so the cache holds its bits."""
+    return torch.from_numpy(states[places]).view(torch.bfloat16)
+
+
+def encode(
+    network: Slice,
+    packs: Packs,
+    work: atc.Work,
+    *,
+    lower: NDArray[np.int16] | None = None,
+    states: NDArray[np.int16] | None = None,
+    taps: Sequence[int] = (),
+    vectors: NDArray[np.float16] | None = None,
+) -> None:
+    """Run every pack, from the `lower` states if given. Fill `states` with the top layer's token states, or
+    `vectors[taps, rows]` with pooled ones.
+
+    Each thread runs whole batches on one core, which scales better than splitting every product, and gives the
+    same numbers however many threads there are.
+    """
+    device = find_device(work.device)
+    network.freeze(torch.bfloat16 if has_bf16(device) else torch.float32, device)
+
+    def run(rows: atc.Rows) -> int:
+        batch = packs.owned_by(rows)
+        places, real = packs.padded(batch)
+        given = None if lower is None else stored_states(lower, places)
+        with torch.inference_mode():
+            outputs = network(
+                *to_device((*packs.inputs(places, real), given), device), taps or [network.stop]
+            )
+            if states is not None:
+                states[places[real]] = outputs[-1].to("cpu", torch.bfloat16).view(torch.int16).numpy()[real]
+            if vectors is not None:
+                weights = to_device(pooling_weights(packs.spans_in(batch), rows, real.shape), device)
+                for tap, output in enumerate(outputs):
+                    vectors[tap, rows] = pool(output, *weights).half().cpu().numpy()
+        return len(rows)
+
+    batches = packs.batches(np.arange(len(packs.first_pack)), _BATCH_TOKENS[device.type])
+    with ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
+        for done in accumulate(threads.map(run, batches)):
+            atc.report_progress("encoding", done / len(packs.first_pack))
+    network.cpu()
+    release(device)

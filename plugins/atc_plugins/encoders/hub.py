@@ -1,0 +1,123 @@
+"""Find an encoder's files: in a folder, in Hugging Face's cache, or on the hub."""
+
+import json
+import os
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import atc
+from atc_plugins.encoders.presets import PRESETS, PUBLISHED
+
+TIMEOUT_SECONDS = 5
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "merges.txt", "*.index.json")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / "config.json").read_bytes()))
+
+    def setting(self, *names: str, default: Any = None) -> Any:
+        config = self.config
+        return next((config[name] for name in names if config.get(name) is not None), default)
+
+    @property
+    def depth(self) -> int:
+        return int(self.setting("encoder_layers", "num_hidden_layers", "n_layers", "n_layer", "num_layers"))
+
+    @property
+    def size(self) -> int:
+        return int(self.setting("hidden_size", "d_model", "dim", "n_embd"))
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return next(filter(None, (sorted(self.folder.glob(pattern)) for pattern in _WEIGHTS)), [])
+
+    @property
+    def missing(self) -> str | None:
+        if not (self.folder / "config.json").is_file():
+            return "config.json"
+        if not self.weight_files:
+            return "model.safetensors or pytorch_model.bin"
+        return None if any(any(self.folder.glob(pattern)) for pattern in _VOCABULARIES) else "a tokenizer"
+
+
+def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
+    """A folder as it is; else the cached copy, without asking the hub; else a download."""
+    if Path(name).is_absolute():
+        checkpoint = Checkpoint(Path(name))
+    else:
+        checkpoint = _cached(name, revision) or _download(name, revision)
+    if checkpoint.missing:
+        raise atc.AtcError(f"the encoder {Path(name).name} lacks {checkpoint.missing}")
+    return checkpoint
+
+
+def _cached(name: str, revision: str | None) -> Checkpoint | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except ValueError:
+        raise atc.AtcError(f'"{name}" is neither a folder nor the name of a model on the hub') from None
+    checkpoint = Checkpoint(Path(config).parent) if isinstance(config, str) else None
+    return checkpoint if checkpoint and not checkpoint.missing else None
+
+
+def _download(name: str, revision: str | None) -> Checkpoint:
+    import huggingface_hub
+
+    try:
+        info = huggingface_hub.HfApi().model_info(name, revision=revision, timeout=TIMEOUT_SECONDS)
+        files = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
+        weights = next(filter(None, ([f for f in files if fnmatch(f, pattern)] for pattern in _WEIGHTS)), [])
+        small = [
+            file for file in files if any(fnmatch(file, pattern) for pattern in _VOCABULARIES + _SETTINGS)
+        ]
+        # The config comes last, so that an interrupted download never passes for a whole one.
+        for file in (*small, *weights, "config.json"):
+            path = huggingface_hub.hf_hub_download(name, file, revision=revision, tqdm_class=_progress(name))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno == 28:
+            raise
+        raise _explain(name, error) from None
+    return Checkpoint(Path(path).parent)
+
+
+def _explain(name: str, error: Exception) -> atc.AtcError:
+    from huggingface_hub import is_offline_mode
+
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404) and name not in PUBLISHED:
+        choices = atc.suggest(name, PUBLISHED if "/" in name else PRESETS, "").partition("? ")
+        hint = f". {choices[0]}?" if choices[1] else ""
+        return atc.AtcError(f'the hub has no encoder "{name}" that you may read (HTTP {status}){hint}')
+    if is_offline_mode():
+        return atc.Skip(f"{name} is not downloaded, and HF_HUB_OFFLINE is set")
+    hub = "the mirror in HF_ENDPOINT" if os.environ.get("HF_ENDPOINT") else "the hub"
+    cause = f"answered HTTP {status}" if status else f"is out of reach ({type(error).__name__})"
+    return atc.Skip(f"{name} cannot be downloaded: {hub} {cause}")
+
+
+def _progress(name: str) -> Any:
+    from tqdm import tqdm
+
+    class Progress(tqdm):  # type: ignore[misc]
+        def __init__(self, *_: Any, total: int | None = None, initial: int = 0, **__: Any) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+
+        def update(self, n: float = 1) -> None:
+            self.n += n
+            if self.total and self.total > 1e6:
+                atc.report_progress(
+                    f"downloading {Path(name).name}, {self.total / 1e6:,.0f} MB,", self.n / self.total
+                )
+
+    return Progress

@@ -1,0 +1,105 @@
+"""Further masked-language-model training on in-domain text."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import atc
+from atc_plugins.encoders.engine import build_slice
+from atc_plugins.encoders.hub import Checkpoint
+from atc_plugins.encoders.packing import Packs, lay_out
+from atc_plugins.encoders.source import Encoder
+from atc_plugins.encoders.tokenizer import load_tokenizer
+from atc_plugins.encoders.weights import Weights
+from atc_plugins.neural.loop import Session
+from atc_plugins.neural.model import NeuralParams
+
+_BATCH_TOKENS = 2048
+_MASKED_SHARE = 0.15
+_LEARNING_RATE = 5e-5
+# The dense layer, its norm and the output bias of each family's published head.
+_HEADS = (
+    ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
+    ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+    ("predictions.dense", "predictions.LayerNorm", "predictions.bias"),
+    ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
+)
+
+
+class _MaskedLM(nn.Module):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        self.encoder = build_slice(checkpoint, 0, checkpoint.depth, {})
+        weights, (vocabulary, size) = Weights(checkpoint), self.encoder.tokens.weight.shape
+        names = next((names for names in _HEADS if names[2] in weights), None)
+        self.fresh = names is None
+        dense = weights.linear(names[0]) if names else nn.Linear(checkpoint.size, size)
+        self.head = nn.Sequential(
+            dense, nn.GELU(), weights.norm(names[1], 1e-12) if names else nn.LayerNorm(size)
+        )
+        self.head_bias = nn.Parameter(weights[names[2]].clone() if names else torch.zeros(vocabulary))
+
+    def forward(self, ids: Tensor, types: Tensor, visible: Tensor, chosen: Tensor) -> Tensor:
+        [states] = self.encoder(ids, types, visible, None, [self.encoder.stop])
+        # Only the masked positions pay for the vocabulary.
+        return functional.linear(self.head(states[chosen]), self.encoder.tokens.weight, self.head_bias)
+
+
+def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any]:
+    """The trained weights in fp16, and each batch's loss."""
+    tokenizer = load_tokenizer(encoder.checkpoint)
+    if tokenizer.mask is None:
+        raise atc.AtcError("pretrain_epochs needs an encoder with a mask token")
+    corpora = [corpus]
+    if encoder.pretrain_text:
+        lines = Path(encoder.pretrain_text).read_text("utf-8-sig").split("\n")
+        corpora.append(atc.Corpus([line.strip() for line in lines if line.strip()] or [""]))
+    layouts = [Packs(**lay_out(one, encoder)) for one in corpora]
+    offsets = np.cumsum([0, *map(len, corpora)])
+    special = [*tokenizer.head, *tokenizer.middle, *tokenizer.tail]
+    random, losses = np.random.default_rng(0), []
+
+    def batches(shuffle: np.random.Generator) -> list[atc.Rows]:
+        every = [
+            batch + offset
+            for packs, offset in zip(layouts, offsets, strict=False)
+            for batch in packs.batches(np.arange(len(packs.first_pack)), _BATCH_TOKENS, shuffle)
+        ]
+        return [every[number] for number in shuffle.permutation(len(every))]
+
+    def loss(rows: atc.Rows) -> Tensor:
+        part = np.searchsorted(offsets, rows[0], "right") - 1
+        packs = layouts[part]
+        places, real = packs.padded(packs.owned_by(rows - offsets[part]))
+        ids, types, visible = packs.inputs(places, real)
+        chosen = real & ~np.isin(ids, special) & (random.random(ids.shape) < _MASKED_SHARE)
+        # BERT's mix: most become the mask token, a tenth another token, and a tenth stay.
+        fate = random.random(ids.shape)
+        noisy = np.select(
+            [chosen & (fate < 0.8), chosen & (fate < 0.9)],
+            [tokenizer.mask, random.choice(packs.ids, ids.shape)],
+            ids,
+        )
+        logits = session.forward((noisy, types, visible, chosen)).float()
+        total = functional.cross_entropy(
+            logits, torch.as_tensor(ids[chosen], device=logits.device), reduction="sum"
+        )
+        mean: Tensor = total / max(1, chosen.sum())
+        losses.append(mean.item())
+        return mean * len(rows)
+
+    with Session(lambda: _MaskedLM(encoder.checkpoint), 0, device, mixed_precision=True) as session:
+        network: Any = session.network
+        params = NeuralParams(learning_rate=_LEARNING_RATE, epochs=encoder.pretrain_epochs)
+        session.train(
+            params,
+            batches,
+            loss,
+            rate_scale=lambda name: 20 if network.fresh and name.startswith("head") else 1,
+        )
+        weights = {name: tensor.half().cpu().numpy() for name, tensor in network.encoder.state_dict().items()}
+    return {"weights": weights, "losses": losses}

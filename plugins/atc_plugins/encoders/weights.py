@@ -1,0 +1,56 @@
+"""Read a checkpoint's tensors by name, whatever prefix its model class gave them."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from safetensors import safe_open
+from torch import Tensor, nn
+
+import atc
+from atc_plugins.encoders.hub import Checkpoint
+
+_PREFIX = re.compile(r"^(bert|roberta|electra|nezha|albert|distilbert|model)\.")
+
+
+class Weights:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._readers: dict[str, Callable[[], Tensor]] = {}
+        for path in checkpoint.weight_files:
+            if path.suffix == ".safetensors":
+                file = safe_open(path, "pt")
+                readers = {name: partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118
+            else:
+                # `weights_only` admits tensors and nothing that could run.
+                tensors = torch.load(path, "cpu", weights_only=True)
+                readers = {name: partial(tensors.get, name) for name in tensors}
+            for name, reader in readers.items():
+                plain = _PREFIX.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias")
+                self._readers[plain] = reader
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._readers
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self:
+            raise atc.AtcError(f'the encoder\'s weights lack "{name}", so they do not match its config.json')
+        return self._readers[name]().float()
+
+    def linear(self, *names: str) -> nn.Linear:
+        """Several named layers become one, with their outputs side by side."""
+        weight, bias = (torch.cat([self[f"{name}.{part}"] for name in names]) for part in ("weight", "bias"))
+        layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+        layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
+        return layer
+
+    def norm(self, name: str, epsilon: float) -> nn.LayerNorm:
+        layer = nn.LayerNorm(len(self[f"{name}.weight"]), epsilon)
+        layer.load_state_dict({part: self[f"{name}.{part}"] for part in ("weight", "bias")})
+        return layer
+
+    def table(self, *names: str) -> nn.Embedding:
+        """The first of the named tables that exists."""
+        name = next((name for name in names if f"{name}.weight" in self), names[0])
+        table: nn.Embedding = nn.Embedding.from_pretrained(self[f"{name}.weight"], freeze=False)
+        return table

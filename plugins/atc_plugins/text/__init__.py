@@ -1,0 +1,1 @@
+"""Label-free features of text: tokens, n-grams, dialogue structure."""

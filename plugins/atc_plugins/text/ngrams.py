@@ -1,0 +1,133 @@
+"""N-grams, counted once a turn with array arithmetic, and TF-IDF and its SVD on top of the counts."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+import atc
+from atc_plugins.text.tokens import Part, Tokens, Unit, strings_of
+
+_BITS = 24
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_CHUNK_SYMBOLS = 1_000_000
+
+
+def character_ngrams(language: str) -> int:
+    """The longest useful character n-gram: a Chinese character says as much as several letters."""
+    return 3 if language.partition("-")[0] in ("zh", "ja", "ko") else 5
+
+
+def _count(symbols: NDArray[np.uint64], lengths: atc.Rows, longest: int) -> Any:
+    """Hashed counts of the n-grams in consecutive rows of symbols."""
+    rows = np.repeat(np.arange(len(lengths), dtype=np.uint64), lengths)
+    hashes, cells = np.zeros(len(symbols), np.uint64), []
+    for skip in range(min(longest, len(symbols))):
+        size = len(symbols) - skip
+        hashes = (
+            hashes[:size] ^ (hashes[:size] >> np.uint64(29)) ^ (symbols[skip:] + np.uint64(1))
+        ) * _MULTIPLIER
+        within = rows[:size] == rows[skip:]
+        cells.append(rows[:size][within] << np.uint64(_BITS) | hashes[within] >> np.uint64(64 - _BITS))
+    keys, counts = np.unique(np.concatenate(cells or [rows]).astype(np.int64), return_counts=True)
+    starts = np.searchsorted(keys >> _BITS, np.arange(len(lengths) + 1)).astype(np.int32)
+    columns = (keys & ((1 << _BITS) - 1)).astype(np.int32)
+    return sparse.csr_array((counts.astype(np.float32), columns, starts), shape=(len(lengths), 1 << _BITS))
+
+
+class NGramCounts(atc.Feature):
+    """`counts[rows, hashed n-grams]`, of every length up to `longest`."""
+
+    unit: Unit
+    longest: int
+    part: Part = "text"
+
+    def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        if self.unit == "words":
+            tokens = texts.feature(Tokens(part=self.part))
+            codes = np.array(
+                [zlib.crc32(word.encode(errors="replace")) for word in tokens["vocabulary"]], np.uint32
+            )
+            symbols, starts = codes[tokens["ids"]], tokens["starts"]
+        else:
+            strings = [f" {string.lower()} " for string in strings_of(texts.corpus, self.part)]
+            symbols = np.frombuffer("".join(strings).encode("utf-32-le", "replace"), np.uint32)
+            starts = np.cumsum([0, *map(len, strings)])
+        edges = np.searchsorted(starts, np.arange(_CHUNK_SYMBOLS, starts[-1], _CHUNK_SYMBOLS))
+        bounds = sorted({0, *edges.tolist(), len(starts) - 1})
+        chunks = [
+            _count(symbols[starts[a] : starts[b]].astype(np.uint64), np.diff(starts[a : b + 1]), self.longest)
+            for a, b in zip(bounds, bounds[1:], strict=False)
+        ]
+        return {"counts": sparse.vstack(chunks, "csr")}
+
+
+class TfIdf(atc.Feature):
+    """`matrix[rows, n-grams]`: word and character n-grams found in two or more training rows, at unit length."""
+
+    words: int = 2
+    characters: int = 3
+    part: Part = "text"
+    max_ngrams: int = 300_000
+
+    def _counts(self, texts: atc.Texts) -> list[Any]:
+        lengths: dict[Unit, int] = {"words": self.words, "characters": self.characters}
+        features = [NGramCounts(unit=unit, longest=n, part=self.part) for unit, n in lengths.items() if n]
+        return [texts.feature(feature)["counts"] for feature in features]
+
+    def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        blocks = []
+        for counts in self._counts(texts):
+            columns, rows = np.unique(counts.indices, return_counts=True)
+            kept = np.sort(np.argsort(-rows, kind="stable")[: min(self.max_ngrams, (rows > 1).sum())])
+            blocks.append(
+                (columns[kept], (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32))
+            )
+        return {"blocks": blocks}
+
+    def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        blocks, fitted = [], texts.fitted(self)["blocks"]
+        for counts, (columns, idf) in zip(self._counts(texts), fitted, strict=True):
+            block = counts[:, columns]
+            block.data = (1 + np.log(block.data)) * idf[block.indices]
+            norms = np.sqrt(len(fitted) * block.multiply(block).sum(1))
+            block.data /= np.repeat(norms, np.diff(block.indptr))
+            blocks.append(block)
+        return {"matrix": sparse.hstack(blocks, "csr", np.float32)}
+
+    def cost(self, texts: atc.Texts, device: str) -> float:
+        return (8e-6 if texts.language == "zh" else 1e-6) * sum(map(len, strings_of(texts.corpus, self.part)))
+
+
+class Topics(atc.Feature):
+    """`vectors[rows, size]`: TF-IDF reduced by truncated SVD."""
+
+    tfidf: TfIdf
+    size: int
+    max_ngrams: int = 40_000
+    max_rows: int = 30_000
+
+    def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        from sklearn.utils.extmath import randomized_svd
+
+        matrix = texts.feature(self.tfidf)["matrix"]
+        frequency = np.bincount(matrix.indices, minlength=matrix.shape[1])
+        columns = np.sort(np.argsort(-frequency, kind="stable")[: self.max_ngrams])
+        matrix = matrix[:: 1 + len(texts) // self.max_rows][:, columns]
+        basis = np.zeros((len(columns), self.size), np.float16)
+        if size := min(self.size, *matrix.shape):
+            basis[:, :size] = randomized_svd(matrix, size, n_iter=3, random_state=0)[2].T
+        return {"columns": columns, "basis": basis}
+
+    def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        state = texts.fitted(self)
+        return {
+            "vectors": texts.feature(self.tfidf)["matrix"][:, state["columns"]]
+            @ state["basis"].astype(np.float32)
+        }
+
+    def cost(self, texts: atc.Texts, device: str) -> float:
+        return 1 + 4e-8 * self.size * sum(map(len, texts.text))

@@ -1,0 +1,212 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+import torch
+
+import atc
+from atc.plugin.features import FeatureStore
+from atc.plugin.planted import planted
+from atc_plugins.encoders.engine import build_slice
+from atc_plugins.encoders.features import Pooled, Pretraining, Trunk
+from atc_plugins.encoders.hub import Checkpoint
+from atc_plugins.encoders.packing import Packs, lay_out
+from atc_plugins.encoders.presets import PRESETS, repository
+from atc_plugins.encoders.source import Encoder
+from atc_plugins.encoders.tokenizer import Tokenizer
+from atc_plugins.finetune import Finetune
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    made = {}
+
+    def folder(family):
+        if family not in made:
+            place = tmp_path_factory.mktemp(family)
+            made[family] = tiny.write_nezha(place) if family == "nezha" else tiny.write_encoder(place, family)
+        return made[family]
+
+    return folder
+
+
+@pytest.fixture
+def fp32(monkeypatch):
+    monkeypatch.setenv("ATC_PRECISION", "fp32")
+
+
+def source(folder, **settings):
+    return Encoder(**{"encoder": str(folder), "revision": None, "max_tokens": 32} | settings)
+
+
+def texts_of(corpus, folder, **settings):
+    store = FeatureStore(folder / "features", folder / "cache", corpus.digest, corpus, **settings)
+    return store.texts(corpus, atc.Window())
+
+
+def random_dialogues(seed, **settings):
+    random = np.random.default_rng(seed)
+    sizes = random.integers(1, 14, 6)
+    lengths = random.choice([0, 1, 3, 6, 12, 70], sizes.sum(), p=[0.05, 0.2, 0.3, 0.3, 0.1, 0.05])
+    text = [" ".join(random.choice(tiny.VOCABULARY[5:21], length)) for length in lengths]
+    return atc.Corpus(text, dialogue=np.repeat(np.arange(6), sizes).tolist(), **settings)
+
+
+@pytest.mark.parametrize("family", tiny.SHAPES)
+def test_every_architecture_matches_transformers_whole_and_from_cached_states(folders, family):
+    import transformers
+
+    reference = transformers.AutoModel.from_pretrained(folders(family)).eval()
+    reference = reference.get_encoder() if reference.config.is_encoder_decoder else reference
+    ids = torch.randint(5, 60, (2, 12), generator=torch.Generator().manual_seed(0))
+    real = torch.arange(12) < torch.tensor([[12], [7]])
+    inputs = (ids, torch.zeros_like(ids), real[:, None])
+    checkpoint = Checkpoint(folders(family))
+    with torch.no_grad():
+        expected = reference(
+            input_ids=ids, attention_mask=real.long(), output_hidden_states=True
+        ).hidden_states
+        first, second, top = build_slice(checkpoint, 0, 3, {}).eval()(*inputs, None, [1, 2, 3])
+        [restarted] = build_slice(checkpoint, 2, 3, {}).eval()(*inputs, second, [3])
+    assert torch.allclose(first[real], expected[1][real], atol=1e-4)
+    assert torch.allclose(second[real], expected[2][real], atol=1e-4)
+    assert torch.allclose(restarted[real], top[real], atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["bare", "published"])
+def test_nezha_matches_its_reference(folders, layout):
+    expected = tiny.nezha_expected()
+    ids, real = torch.tensor(expected["input_ids"]), torch.tensor(expected["attention_mask"]).bool()
+    types = (
+        torch.tensor(expected["token_type_ids"]) if "token_type_ids" in expected else torch.zeros_like(ids)
+    )
+    network = build_slice(Checkpoint(tiny.NEZHA if layout == "bare" else folders("nezha")), 0, 2, {}).eval()
+    with torch.no_grad():
+        states = network(ids, types, real[:, None], None, [0, 1, 2])
+    for ours, theirs in zip(states, torch.tensor(expected["hidden_states"]), strict=True):
+        assert torch.allclose(ours[real], theirs[real], atol=1e-4)
+
+
+@pytest.mark.parametrize("family", [*tiny.SHAPES, "nezha"])
+@pytest.mark.parametrize("layers", [1, "all"])
+def test_every_architecture_fine_tunes(folders, tmp_path, family, layers):
+    task = planted(1, dialogues=False)
+    params = Finetune.Params(
+        encoder=str(folders(family)),
+        layers=layers,
+        learning_rate=5e-3,
+        epochs=1,
+        max_tokens=32,
+        batch_size=256,
+    )
+    model, texts = Finetune(params, task.heads), texts_of(task.corpus, tmp_path)
+    model.fit(texts[:300], task.labels[:300], None)
+    assert (model.predict(texts[300:]).argmax(1) == task.labels[300:, 0]).mean() > 0.8
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("max_after", [None, 0])
+def test_packing_gives_every_token_one_owner_and_keeps_dialogues_apart(folders, seed, max_after):
+    corpus = random_dialogues(seed, max_after=max_after)
+    packs = Packs(**lay_out(corpus, source(folders("bert"))))
+    assert np.diff(packs.starts).max() <= 32
+    for row, tokens in enumerate(Tokenizer(Checkpoint(folders("bert"))).encode(corpus.text)):
+        spans = packs.spans[(packs.spans[:, 1] == row) & (packs.spans[:, 5] == 1)]
+        read = [n for pack, _, start, end, *_ in spans for n in packs.ids[packs.starts[pack] :][start:end]]
+        assert read == (tokens or [3])
+    for pack in range(len(packs.starts) - 1):
+        assert len({corpus.dialogue[row] for row in packs.spans[packs.spans[:, 0] == pack, 1]}) == 1
+
+
+def test_a_long_pair_is_chunked_and_nothing_is_cut(folders):
+    corpus = atc.Corpus(["red " * 50], second=["blue " * 90 + "great"])
+    packs = Packs(**lay_out(corpus, source(folders("bert"))))
+    assert np.diff(packs.starts).max() <= 32
+    assert tiny.VOCABULARY.index("great") in packs.ids
+    assert (packs.ids == tiny.VOCABULARY.index("red")).sum() >= 50
+
+
+def test_the_end_of_a_long_document_reaches_its_vector(folders, tmp_path):
+    corpus = atc.Corpus(["the road " * 60 + ending for ending in ("great great", "awful awful")])
+    vectors = texts_of(corpus, tmp_path).feature(Pooled(encoder=source(folders("bert"))))["vectors"]
+    assert np.abs(vectors[:, 0] - vectors[:, 1]).max() > 0.01
+
+
+@pytest.mark.parametrize("family", ["bert", "nezha", "deberta-v2"])
+@pytest.mark.parametrize("max_after", [0, None])
+def test_later_turns_reach_a_vector_only_without_max_after(folders, tmp_path, fp32, family, max_after):
+    corpus = random_dialogues(1, max_after=max_after)
+    early = np.arange(len(corpus)) - corpus.bounds[0] < 3
+    changed = replace(
+        corpus,
+        text=[
+            t if keep else "blue " * (n % 9)
+            for n, (t, keep) in enumerate(zip(corpus.text, early, strict=True))
+        ],
+    )
+    feature = Pooled(encoder=source(folders(family)))
+    before, after = (
+        texts_of(one, tmp_path).feature(feature)["vectors"][:, early] for one in (corpus, changed)
+    )
+    assert (np.abs(before - after).max() < 0.02) == (max_after == 0)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+@pytest.mark.parametrize("precision", ["fp32", "native"])
+def test_vectors_are_the_same_from_the_trunk_and_with_any_number_of_threads(
+    folders, tmp_path, monkeypatch, family, precision
+):
+    monkeypatch.setenv("ATC_PRECISION", precision)
+    corpus, encoder = random_dialogues(2), source(folders(family))
+    plain = texts_of(corpus, tmp_path / "plain").feature(Pooled(encoder=encoder))["vectors"]
+    shared = texts_of(corpus, tmp_path / "shared", threads=3)
+    shared.feature(Trunk(encoder=encoder, depth=2))
+    assert np.array_equal(plain, shared.feature(Pooled(encoder=encoder))["vectors"])
+    assert any(name.startswith("Trunk") for name in shared.source.usage.transforming)
+
+
+def test_the_cache_refuses_to_outgrow_its_cap(folders, tmp_path):
+    texts = texts_of(random_dialogues(0), tmp_path, cap_bytes=1000)
+    with pytest.raises(atc.AtcError, match=r"GB beside .* over cache_gb"):
+        texts.feature(Trunk(encoder=source(folders("bert")), depth=2))
+
+
+def test_further_pretraining_learns_and_changes_the_vectors(folders, tmp_path):
+    (tmp_path / "more.txt").write_text("we saw the old house\n" * 600)
+    texts = texts_of(planted(1, dialogues=True).corpus, tmp_path)
+    plain = source(folders("bert"))
+    further = source(folders("bert"), pretrain_epochs=4, pretrain_text=str(tmp_path / "more.txt"))
+    losses = texts.fitted(Pretraining(encoder=further))["losses"]
+    assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 0.05
+    assert not np.array_equal(*(texts.feature(Pooled(encoder=one))["vectors"] for one in (plain, further)))
+
+
+def test_a_tokenizer_that_does_not_fit_its_model_is_refused(tmp_path):
+    tiny.write_tokenizer(tmp_path)
+    (tmp_path / "config.json").write_text('{"vocab_size": 21128}')
+    with pytest.raises(atc.AtcError, match="does not fit"):
+        Tokenizer(Checkpoint(tmp_path))
+
+
+def test_a_plain_vocabulary_is_read_as_berts_whatever_the_model_type(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(tiny.VOCABULARY), "utf-8")
+    (tmp_path / "config.json").write_text(f'{{"model_type": "albert", "vocab_size": {len(tiny.VOCABULARY)}}}')
+    assert Tokenizer(Checkpoint(tmp_path)).encode(["天气"]) == [[*map(tiny.VOCABULARY.index, "天气")]]
+
+
+def test_a_spelled_out_special_token_stays_text(folders):
+    assert 3 not in Tokenizer(Checkpoint(folders("bert"))).encode(["red [SEP] blue"])[0]
+
+
+def test_presets_follow_the_language_and_never_substitute():
+    assert repository("roberta", "zh") == "hfl/chinese-roberta-wwm-ext"
+    assert repository("roberta-large", "en") == "FacebookAI/roberta-large"
+    assert repository(None, "fr") == "FacebookAI/xlm-roberta-base"
+    assert repository("someone/model", "en") == "someone/model"
+    with pytest.raises(atc.Skip, match="zh only"):
+        repository("nezha", "en")
+    assert all(
+        name.split("-")[0] in Path(repo).name.lower() for name, by in PRESETS.items() for repo in by.values()
+    )

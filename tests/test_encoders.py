@@ -65,9 +65,7 @@ def test_every_architecture_matches_transformers_whole_and_from_cached_states(fo
     inputs = (ids, torch.zeros_like(ids), real[:, None])
     checkpoint = Checkpoint(folders(family))
     with torch.no_grad():
-        expected = reference(
-            input_ids=ids, attention_mask=real.long(), output_hidden_states=True
-        ).hidden_states
+        expected = reference(input_ids=ids, attention_mask=real.long(), output_hidden_states=True).hidden_states
         first, second, top = build_slice(checkpoint, 0, 3, {}).eval()(*inputs, None, [1, 2, 3])
         [restarted] = build_slice(checkpoint, 2, 3, {}).eval()(*inputs, second, [3])
     assert torch.allclose(first[real], expected[1][real], atol=1e-4)
@@ -79,9 +77,7 @@ def test_every_architecture_matches_transformers_whole_and_from_cached_states(fo
 def test_nezha_matches_its_reference(folders, layout):
     expected = tiny.nezha_expected()
     ids, real = torch.tensor(expected["input_ids"]), torch.tensor(expected["attention_mask"]).bool()
-    types = (
-        torch.tensor(expected["token_type_ids"]) if "token_type_ids" in expected else torch.zeros_like(ids)
-    )
+    types = torch.tensor(expected["token_type_ids"]) if "token_type_ids" in expected else torch.zeros_like(ids)
     network = build_slice(Checkpoint(tiny.NEZHA if layout == "bare" else folders("nezha")), 0, 2, {}).eval()
     with torch.no_grad():
         states = network(ids, types, real[:, None], None, [0, 1, 2])
@@ -94,12 +90,7 @@ def test_nezha_matches_its_reference(folders, layout):
 def test_every_architecture_fine_tunes(folders, tmp_path, family, layers):
     task = planted(1, dialogues=False)
     params = Finetune.Params(
-        encoder=str(folders(family)),
-        layers=layers,
-        learning_rate=5e-3,
-        epochs=1,
-        max_tokens=32,
-        batch_size=256,
+        encoder=str(folders(family)), layers=layers, learning_rate=5e-3, epochs=1, max_tokens=32, batch_size=256
     )
     model, texts = Finetune(params, task.heads), texts_of(task.corpus, tmp_path)
     model.fit(texts[:300], task.labels[:300], None)
@@ -141,15 +132,10 @@ def test_later_turns_reach_a_vector_only_without_max_after(folders, tmp_path, fp
     early = np.arange(len(corpus)) - corpus.bounds[0] < 3
     changed = replace(
         corpus,
-        text=[
-            t if keep else "blue " * (n % 9)
-            for n, (t, keep) in enumerate(zip(corpus.text, early, strict=True))
-        ],
+        text=[t if keep else "blue " * (n % 9) for n, (t, keep) in enumerate(zip(corpus.text, early, strict=True))],
     )
     feature = Pooled(encoder=source(folders(family)))
-    before, after = (
-        texts_of(one, tmp_path).feature(feature)["vectors"][:, early] for one in (corpus, changed)
-    )
+    before, after = (texts_of(one, tmp_path).feature(feature)["vectors"][:, early] for one in (corpus, changed))
     assert (np.abs(before - after).max() < 0.02) == (max_after == 0)
 
 
@@ -207,6 +193,4 @@ def test_presets_follow_the_language_and_never_substitute():
     assert repository("someone/model", "en") == "someone/model"
     with pytest.raises(atc.Skip, match="zh only"):
         repository("nezha", "en")
-    assert all(
-        name.split("-")[0] in Path(repo).name.lower() for name, by in PRESETS.items() for repo in by.values()
-    )
+    assert all(name.split("-")[0] in Path(repo).name.lower() for name, by in PRESETS.items() for repo in by.values())

@@ -6,7 +6,24 @@ import string
 from pathlib import Path
 
 NEZHA = Path(__file__).parent / "data" / "nezha_reference"
-_WORDS = "we they saw the near old small house road today again awful great red green blue".split()
+_WORDS = [
+    "we",
+    "they",
+    "saw",
+    "the",
+    "near",
+    "old",
+    "small",
+    "house",
+    "road",
+    "today",
+    "again",
+    "awful",
+    "great",
+    "red",
+    "green",
+    "blue",
+]
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 VOCABULARY = [*_SPECIAL, *_WORDS, *string.ascii_lowercase, *(f"##{c}" for c in string.ascii_lowercase)]
 VOCABULARY += [*string.digits, *":|_?好坏天气我们很"]
@@ -39,9 +56,7 @@ SHAPES = {
 def write_tokenizer(folder):
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-    tokenizer = Tokenizer(
-        models.WordPiece({token: n for n, token in enumerate(VOCABULARY)}, unk_token="[UNK]")
-    )
+    tokenizer = Tokenizer(models.WordPiece({token: n for n, token in enumerate(VOCABULARY)}, unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer()
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))

@@ -35,9 +35,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _atc(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     """AutoML for text classification: ten folds, tuning and stacking from one command."""
 

@@ -25,7 +25,5 @@ def cache(run: RunPath, clear: Annotated[bool, typer.Option("--clear", help="Del
             shutil.rmtree(folder / "cache", ignore_errors=True)
         print(f"Freed {sizes.total() / 1e6:,.1f} MB.")
     else:
-        rows = [
-            [kind, f"{size / 1e6:,.1f}"] for kind, size in (*sizes.most_common(), ("total", sizes.total()))
-        ]
+        rows = [[kind, f"{size / 1e6:,.1f}"] for kind, size in (*sizes.most_common(), ("total", sizes.total()))]
         print_sheets([Sheet(f"Cache of {run}", ["feature", "MB"], rows)])

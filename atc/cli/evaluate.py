@@ -43,9 +43,7 @@ def evaluate(
         if labels is None:
             answers = read_labels(dataset, heads)
         elif id_column := manifest.columns.id:
-            answers = join_labels(
-                dataset, read_table(labels, [id_column, *manifest.columns.label]), id_column, heads
-            )
+            answers = join_labels(dataset, read_table(labels, [id_column, *manifest.columns.label]), id_column, heads)
         else:
             raise AtcError("--labels joins rows by id, but the run's recipe has no data.id.")
         if not (count := int((answers >= 0).any(1).sum())):

@@ -13,9 +13,7 @@ _VIEWS = "folds, classes, heads, confusion, thresholds, params, trials, importan
 
 
 def leaderboard(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several to compare.")
-    ],
+    paths: Annotated[list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several to compare.")],
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Rank by this metric; further ones add columns.")
     ] = None,
@@ -23,9 +21,7 @@ def leaderboard(
         str, typer.Option(help="oof, test, seconds, speed, size, weight, loss, model or a metric.")
     ] = "oof",
     show: Annotated[str | None, typer.Option(metavar="VIEW", help=f"Details: {_VIEWS}.")] = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The model whose details to show.")
-    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model whose details to show.")] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Follow a run in progress until it ends.")] = False,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
@@ -63,16 +59,11 @@ def leaderboard(
         rows, sheets = compare(runs, metrics, sort)
         flat = [flat_sheet(rows)]
         if len({row["compared_with"] for row in rows}) > 1 and (as_json or as_csv):
-            print(
-                "These runs differ in data, folds or metric; see compared_with in each row.", file=sys.stderr
-            )
+            print("These runs differ in data, folds or metric; see compared_with in each row.", file=sys.stderr)
     if as_json:
         print_json(rows)
     elif as_csv or as_markdown:
-        print(
-            "\n".join([sheet.csv() for sheet in flat] if as_csv else [sheet.markdown() for sheet in sheets]),
-            end="",
-        )
+        print("\n".join([sheet.csv() for sheet in flat] if as_csv else [sheet.markdown() for sheet in sheets]), end="")
     else:
         print_sheets(sheets)
 

@@ -11,9 +11,7 @@ if TYPE_CHECKING:
 
 
 def models(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Show this model's parameters.")
-    ] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this model's parameters.")] = None,
     plugins: Plugins = None,
 ) -> None:
     """List the model plugins, or show one's parameters, ranges and requirements."""
@@ -50,23 +48,14 @@ def _parameters(model: "type[Model]", origin: str) -> "Sheet":
     for name, field in model.Params.model_fields.items():
         searched = ""
         if values := space.get(name):
-            searched = (", " if values.choices else " to ").join(
-                map(shown, values.extremes)
-            ) + " (log)" * values.log
+            searched = (", " if values.choices else " to ").join(map(shown, values.extremes)) + " (log)" * values.log
         default = "required" if field.is_required() else shown(field.get_default(call_default_factory=True))
         rows.append([name, default, searched, field.description or ""])
-    needs = [
-        f"{module}{'' if importlib.util.find_spec(module) else ' (not installed)'}"
-        for module in model.requires
-    ]
+    needs = [f"{module}{'' if importlib.util.find_spec(module) else ' (not installed)'}" for module in model.requires]
     notes = [
         f"From {origin}. Requires: {', '.join(needs) or 'nothing beyond atc'}.",
         f"First window: {model.window.before} before, {model.window.after} after. "
         f"Tuning: {model.trials} trials on {model.tuning_folds} of the folds, with up to {model.tuning_sample:,} rows.",
-        "Stops early on a dev fold."
-        if model.stops_early
-        else "Trains on all folds but the one that it predicts.",
+        "Stops early on a dev fold." if model.stops_early else "Trains on all folds but the one that it predicts.",
     ]
-    return Sheet(
-        f"{model.name}: {_summary(model)}", ["parameter", "default", "searched", "meaning"], rows, notes, 4
-    )
+    return Sheet(f"{model.name}: {_summary(model)}", ["parameter", "default", "searched", "meaning"], rows, notes, 4)

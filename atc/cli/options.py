@@ -21,9 +21,7 @@ def _device(name: str) -> str:
 
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-TablePath = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="CSV, TSV, JSON Lines or a workbook; may be zipped.")
-]
+TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="CSV, TSV, JSON Lines or a workbook; may be zipped.")]
 Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE", help="Run this plugin file.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="Processes; else one a core, up to 8.")]
 Device = Annotated[str, typer.Option(callback=_device, help="auto, cpu, cuda or mps.")]

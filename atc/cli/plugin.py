@@ -11,9 +11,7 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Write and c
 @app.command()
 def new(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The model's name.")],
-    package: Annotated[
-        bool, typer.Option("--package", help="Write an installable package with a test.")
-    ] = False,
+    package: Annotated[bool, typer.Option("--package", help="Write an installable package with a test.")] = False,
 ) -> None:
     """Write a working plugin to start from."""
     from atc.plugin.scaffold import write_plugin
@@ -27,12 +25,8 @@ def new(
 
 @app.command()
 def check(
-    target: Annotated[
-        str, typer.Argument(metavar="FILE", help="A plugin file, or an installed model's name.")
-    ],
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a parameter.")
-    ] = None,
+    target: Annotated[str, typer.Argument(metavar="FILE", help="A plugin file, or an installed model's name.")],
+    settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a parameter.")] = None,
 ) -> None:
     """Check that a plugin keeps the contract."""
     from atc.plugin.check import findings

@@ -8,9 +8,7 @@ from atc.cli.options import Plugins, RunPath, check_output, write_output
 
 def report(
     run: RunPath,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Else RUN/report.html.")
-    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Else RUN/report.html.")] = None,
     plugins: Plugins = None,
 ) -> None:
     """Write a run's leaderboard, curves and worst errors as one offline HTML file."""

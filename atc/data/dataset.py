@@ -80,9 +80,7 @@ def _turn_order(table: Table, columns: Columns) -> tuple[Rows, list[int] | None]
         try:
             position[row] = _position(canonical(cell))
         except ValueError:
-            cause = (
-                f'"{columns.order}" is "{cell[:40]}", but must be a number or a time like 2024-01-31 09:30.'
-            )
+            cause = f'"{columns.order}" is "{cell[:40]}", but must be a number or a time like 2024-01-31 09:30.'
             raise table.error(row, cause) from None
     order = np.lexsort((position, dialogue))
     return order, dialogue[order].tolist()
@@ -100,13 +98,13 @@ def _encode(table: Table, heads: Heads) -> Labels:
     for index, head in enumerate(heads):
         numbers = {"": -1} | {canonical(name): number for number, name in enumerate(head.classes)}
         cells = table[head.name]
-        known = {cell: numbers.get(canonical(cell)) for cell in dict.fromkeys(cells)}
-        for cell, number in known.items():
-            if number is None:
+        spellings = {cell: canonical(cell) for cell in dict.fromkeys(cells)}
+        for cell, value in spellings.items():
+            if value not in numbers:
                 choices = suggest(cell, head.classes, "Classes")
                 cause = f'"{head.name}" is "{cell[:40]}", which the training table never has.\n{choices}'
                 raise table.error(cells.index(cell), cause)
-        labels[:, index] = [known[cell] for cell in cells]
+        labels[:, index] = [numbers[spellings[cell]] for cell in cells]
     return labels
 
 

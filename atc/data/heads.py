@@ -91,8 +91,6 @@ def infer_head(name: str, cells: Sequence[str], positive: str | None) -> Head:
             choices = suggest(positive, spelling.values(), "Classes")
             raise AtcError(f'The positive class "{positive}" is not in the column "{name}".\n{choices}')
         named = [canonical(positive)] if positive is not None else ["1", "true", "yes"]
-        chosen = next(
-            (value for value in named if value in counts), min(values[::-1], key=counts.__getitem__)
-        )
+        chosen = next((value for value in named if value in counts), min(values[::-1], key=counts.__getitem__))
         values.sort(key=chosen.__eq__)
     return Head(name, tuple(spelling[value] for value in values))

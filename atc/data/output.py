@@ -24,9 +24,7 @@ def to_csv(rows: Iterable[Sequence[str]], *, for_spreadsheets: bool = True) -> s
 
 
 def class_names(heads: Heads, predicted: Labels) -> list[list[str]]:
-    return [
-        [head.classes[number] for head, number in zip(heads, row, strict=True)] for row in predicted.tolist()
-    ]
+    return [[head.classes[number] for head, number in zip(heads, row, strict=True)] for row in predicted.tolist()]
 
 
 def proba_columns(heads: Heads) -> list[str]:

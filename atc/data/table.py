@@ -136,7 +136,7 @@ def _decode(name: str, content: bytes, encoding: str | None) -> tuple[str, str]:
 
 def _header(rows: Iterable[Row], names: set[str]) -> tuple[tuple[int, int], int]:
     """How well the best of the first rows serves as a header, and its position."""
-    fits = []
+    fits: list[tuple[int, int]] = []
     for _, cells in itertools.islice(rows, HEADER_SEARCH_ROWS):
         found = len(names & {_normal(cell) for cell in cells})
         fits.append((found, sum(bool(cell.strip()) for cell in cells) if found or not fits else 0))
@@ -199,17 +199,13 @@ def _workbook_rows(name: str, content: bytes, sheet: str | None, names: set[str]
     except CalamineError as error:
         raise AtcError(f"{name} cannot be read as a workbook: {error}") from None
     sheets = {
-        title: [
-            (line, [*map(_cell, row)]) for line, row in enumerate(rows, 1) if "".join(map(_cell, row)).strip()
-        ]
+        title: [(line, [*map(_cell, row)]) for line, row in enumerate(rows, 1) if "".join(map(_cell, row)).strip()]
         for title, rows in cells.items()
     }
     found = {title: _header(rows, names)[0][0] for title, rows in sheets.items() if rows}
     best = [title for title in found if found[title] == max(found.values())]
     if len(best) != 1:
-        raise AtcError(
-            f"Name one sheet of {name} with `sheet`.\n{suggest(sheet or '', book.sheet_names, 'Sheets')}"
-        )
+        raise AtcError(f"Name one sheet of {name} with `sheet`.\n{suggest(sheet or '', book.sheet_names, 'Sheets')}")
     return sheets[best[0]]
 
 

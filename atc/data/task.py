@@ -55,9 +55,7 @@ def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
             folds = _given_folds(train, data.fold, rows, groups)
         elif groups.max() + 1 < recipe.folds:
             cause = f"is {recipe.folds}, but {table.name} has only {groups.max() + 1} independent labelled"
-            raise loaded.origins.error(
-                ("folds",), f"{cause} texts, groups or dialogues. Each fold needs one."
-            )
+            raise loaded.origins.error(("folds",), f"{cause} texts, groups or dialogues. Each fold needs one.")
         else:
             folds = assign_folds(labels[rows], heads, groups, recipe.folds, recipe.seed)
 
@@ -116,9 +114,7 @@ def _groups(train: Dataset, column: str | None) -> Rows:
     duplicates = numbered(_contents(train.corpus))
     if not column:
         return duplicates
-    return link(
-        duplicates, numbered([canonical(cell) or row for row, cell in enumerate(train.column(column))])
-    )
+    return link(duplicates, numbered([canonical(cell) or row for row, cell in enumerate(train.column(column))]))
 
 
 def _given_folds(train: Dataset, column: str, rows: Rows, groups: Rows) -> Rows:

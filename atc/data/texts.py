@@ -146,9 +146,7 @@ class Texts:
             pairs = self.pairs()
             seconds = [second for _, second in pairs]
             paired = corpus.second is not None or self.window != Window()
-            return Corpus(
-                [first for first, _ in pairs], seconds if paired else None, language=corpus.language
-            )
+            return Corpus([first for first, _ in pairs], seconds if paired else None, language=corpus.language)
         alone = replace(self, corpus=replace(corpus, second=None))
         second = corpus.second and [corpus.second[row] for row in self.rows]
         return Corpus(alone.strings(form), second, language=corpus.language)

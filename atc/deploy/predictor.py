@@ -64,10 +64,11 @@ class Predictor:
         watcher.note(f"{table.described}: {len(table.rows):,} rows")
         return build_dataset(table, self.manifest.columns, self.manifest.context, self.manifest.language)
 
-    def predict(
-        self, corpus: Corpus, watcher: Watcher, workers: int | None = None, device: str = "auto"
-    ) -> Prediction:
+    def predict(self, corpus: Corpus, watcher: Watcher, workers: int | None = None, device: str = "auto") -> Prediction:
         manifest = self.manifest
+        imported = [r.name for r in manifest.models if r.scores and r.scores.weight is not None and not r.setup]
+        if imported and self._model == "stack":
+            watcher.note(f"{', '.join(imported)} cannot predict new rows, so a stack of the other models is used.")
         with tempfile.TemporaryDirectory(prefix="atc-") as scratch:
             site = Site(
                 folder=self.folder.path.resolve(),
@@ -78,25 +79,18 @@ class Predictor:
                 cap_bytes=_NO_LIMIT,
             )
             pool = Pool(site, workers or default_workers(), _NO_LIMIT, watcher.note)
-            by_model = asyncio.run(
-                self._predict_members(Shared(pool), keep_corpus(site.cache, corpus), watcher)
-            )
+            by_model = asyncio.run(self._predict_members(Shared(pool), keep_corpus(site.cache, corpus), watcher))
         if self._model == "stack" and manifest.ensemble:
             unused = np.ones((len(corpus), self.heads.width), np.float32)
             members = np.stack([by_model.get(name, unused) for name in manifest.members])
-            proba, thresholds = (
-                manifest.ensemble.blend.apply(self.heads, members),
-                manifest.ensemble.thresholds,
-            )
+            proba, thresholds = (manifest.ensemble.blend.apply(self.heads, members), manifest.ensemble.thresholds)
         else:
             scores = self._records[0].scores
             assert scores
             proba, thresholds = by_model[self._model], scores.thresholds
         return Prediction(proba, decide(self.heads, proba, thresholds))
 
-    async def _predict_members(
-        self, shared: Shared, corpus: Path, watcher: Watcher
-    ) -> dict[str, Probabilities]:
+    async def _predict_members(self, shared: Shared, corpus: Path, watcher: Watcher) -> dict[str, Probabilities]:
         tracks = {record.name: Track(stage="predicting") for record in self._records}
         surveyed = asyncio.Barrier(max(1, len(tracks)))
 

@@ -10,10 +10,7 @@ from atc.deploy.predictor import Prediction
 
 def with_predictions(dataset: Dataset, heads: Heads, prediction: Prediction, *, proba: bool) -> str:
     """The table's own columns, then each head's predicted class and that class's probability."""
-    predicted, probabilities = (
-        prediction.predicted[dataset.table_order],
-        prediction.proba[dataset.table_order],
-    )
+    predicted, probabilities = (prediction.predicted[dataset.table_order], prediction.proba[dataset.table_order])
     confidence = np.take_along_axis(probabilities, predicted + [block.start for block in heads.blocks], 1)
     added = [f"predicted_{head.name}" for head in heads]
     added += [f"confidence_{head.name}" for head in heads] if len(heads) > 1 else ["confidence"]

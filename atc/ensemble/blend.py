@@ -63,9 +63,7 @@ def _regress(logs: Members, labels: Rows) -> NDArray[np.float64]:
     models, rows, classes = logs.shape
     # Relative to the true class, whose own score is then zero.
     true = logs[:, np.arange(rows), labels]
-    margins = np.ascontiguousarray((logs - true[..., None]).transpose(0, 2, 1), np.float64).reshape(
-        models, -1
-    )
+    margins = np.ascontiguousarray((logs - true[..., None]).transpose(0, 2, 1), np.float64).reshape(models, -1)
     counts = np.bincount(labels, minlength=classes)
     start = np.concatenate([np.full(models, 1 / models), np.zeros(classes)])
 

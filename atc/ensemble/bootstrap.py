@@ -12,9 +12,7 @@ MAX_UNITS = 1000
 MAX_CELLS = 4_000_000
 
 
-def resampled_scores(
-    metric: Metric, truth: Truth, groups: Rows, proba: Probabilities, predicted: Labels
-) -> Scores:
+def resampled_scores(metric: Metric, truth: Truth, groups: Rows, proba: Probabilities, predicted: Labels) -> Scores:
     cells = sum(head.size**2 for head in truth.heads)
     by_tables = metric.of_confusions is not None and cells * MAX_UNITS <= MAX_CELLS
     random = np.random.default_rng(0)
@@ -25,9 +23,7 @@ def resampled_scores(
     if by_tables and metric.of_confusions:
         tables = (truth.confusion(head, predicted, units, count) for head in range(len(truth.heads)))
         weights = draws.astype(np.float64)
-        return metric.of_confusions(
-            [Confusion(*(np.tensordot(weights, t, 1) for t in pair)) for pair in tables]
-        )
+        return metric.of_confusions([Confusion(*(np.tensordot(weights, t, 1) for t in pair)) for pair in tables])
     scores = []
     for draw in draws:
         rows = np.repeat(np.arange(len(units)), draw[units])

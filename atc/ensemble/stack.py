@@ -37,9 +37,7 @@ def choose_ensemble(metric: Metric, truth: Truth, members: Members, folds: Rows)
     candidates = [(blend, blend.apply(heads, members)) for blend in plain]
     regression = fit_logistic(heads, truth.labels, members)
     candidates.append((regression, cross_fitted_logistic(heads, truth.labels, members, folds)))
-    blend, proba = max(
-        candidates, key=lambda candidate: metric.sign * best_score(metric, truth, candidate[1])
-    )
+    blend, proba = max(candidates, key=lambda candidate: metric.sign * best_score(metric, truth, candidate[1]))
     return Ensemble(blend=blend, thresholds=pick_thresholds(metric, truth, proba))
 
 

@@ -13,9 +13,7 @@ MAX_CANDIDATES = 400
 
 def decide(heads: Heads, proba: Probabilities, thresholds: Sequence[float]) -> Labels:
     columns = [
-        proba[:, block.start + 1].astype(np.float64) > threshold
-        if head.size == 2
-        else proba[:, block].argmax(1)
+        proba[:, block.start + 1].astype(np.float64) > threshold if head.size == 2 else proba[:, block].argmax(1)
         for head, block, threshold in zip(heads, heads.blocks, thresholds, strict=True)
     ]
     return np.stack(columns, 1).astype(np.int64)
@@ -70,7 +68,5 @@ def cross_fitted_decisions(metric: Metric, truth: Truth, proba: Probabilities, f
     predicted = np.empty_like(truth.labels)
     for fold in np.unique(folds):
         held = folds == fold
-        predicted[held] = decide(
-            truth.heads, proba[held], pick_thresholds(metric, truth[~held], proba[~held])
-        )
+        predicted[held] = decide(truth.heads, proba[held], pick_thresholds(metric, truth[~held], proba[~held]))
     return predicted

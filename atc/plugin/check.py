@@ -57,8 +57,7 @@ class _Checks:
     def accuracy(self, proba: Probabilities, task: Planted) -> float:
         labels = task.labels[self.split(task).held]
         return min(
-            float((proba[:, block].argmax(1) == labels[:, n]).mean())
-            for n, block in enumerate(task.heads.blocks)
+            float((proba[:, block].argmax(1) == labels[:, n]).mean()) for n, block in enumerate(task.heads.blocks)
         )
 
     def close(self, first: Probabilities, second: Probabilities, slack: float = 0) -> bool:
@@ -88,9 +87,7 @@ class _Checks:
     def batches(self) -> None:
         texts = self.texts(self.task)[self.split(self.task).held]
         order = np.random.default_rng(0).permutation(len(texts))
-        shuffled = np.concatenate(
-            [checked_predict(self.model, texts[part]) for part in np.split(order, [1, 8])]
-        )
+        shuffled = np.concatenate([checked_predict(self.model, texts[part]) for part in np.split(order, [1, 8])])
         _require(
             self.close(shuffled, self.proba[order]),
             "A row's probabilities depend on the other rows in the call. Return rows in the order given, mask "
@@ -113,17 +110,13 @@ class _Checks:
         labels[(np.arange(len(labels)) % 5 < 3) & (labels[:, 0] == 0), 0] = -1
         labels[(np.arange(len(labels)) % 7 == 0), 1] = -1
         _require(
-            self.accuracy(self.held_out(self.fit(self.task, labels), self.task), self.task)
-            >= _ENOUGH_ACCURACY,
+            self.accuracy(self.held_out(self.fit(self.task, labels), self.task), self.task) >= _ENOUGH_ACCURACY,
             "A label of -1 means not annotated, but seems to be learned as a class. Leave it out of that head's loss.",
         )
 
     def empty_text(self) -> None:
         task = planted(1, dialogues=False)
-        text = [
-            "" if row % 9 == 0 else "？" if row % 9 == 1 else words
-            for row, words in enumerate(task.corpus.text)
-        ]
+        text = ["" if row % 9 == 0 else "？" if row % 9 == 1 else words for row, words in enumerate(task.corpus.text)]
         task = replace(task, corpus=replace(task.corpus, text=text))
         model = self.fit(task)
         self.held_out(model, task)
@@ -133,14 +126,7 @@ class _Checks:
         (self.folder / "model").mkdir()
         self.model.save(self.folder / "model")
         module = sys.modules[self.kind.__module__]
-        order = [
-            sys.path,
-            module.__name__,
-            module.__file__,
-            self.kind.__qualname__,
-            self.kind.name,
-            str(self.folder),
-        ]
+        order = [sys.path, module.__name__, module.__file__, self.kind.__qualname__, self.kind.name, str(self.folder)]
         done = subprocess.run(
             [sys.executable, "-P", "-m", "atc.plugin.check"],
             input=json.dumps([*order, dict(self.params)]),
@@ -150,10 +136,7 @@ class _Checks:
         )
         remedy = "Keep all that `predict` needs in attributes whose names do not start with _, or define save and load."
         _require(done.returncode == 0, f"{done.stderr.strip()[-1500:]}\n{remedy}")
-        _require(
-            self.close(np.load(self.folder / "reloaded.npy"), self.proba),
-            f"It predicts differently. {remedy}",
-        )
+        _require(self.close(np.load(self.folder / "reloaded.npy"), self.proba), f"It predicts differently. {remedy}")
 
     def repeatable(self) -> None:
         _require(
@@ -165,9 +148,7 @@ class _Checks:
         # Fold 0 goes last, after a model that saw its rows.
         folds = range(FOLDS) if self.kind.fits_folds_together() else range(2)
         models = [self.kind(self.params, self.task.heads) for _ in folds]
-        fit_splits(
-            models, self.texts(self.task), labels, [self.split(self.task, fold) for fold in reversed(folds)]
-        )
+        fit_splits(models, self.texts(self.task), labels, [self.split(self.task, fold) for fold in reversed(folds)])
         return self.held_out(models[-1], self.task)
 
     def folds_together(self) -> None:
@@ -191,8 +172,7 @@ class _Checks:
     def live(self) -> None:
         corpus, held = self.task.corpus, self.split(self.task).held
         text = [
-            words if row % TURNS < TURNS // 2 else "great blue " * (row % 7)
-            for row, words in enumerate(corpus.text)
+            words if row % TURNS < TURNS // 2 else "great blue " * (row % 7) for row, words in enumerate(corpus.text)
         ]
         early = held % TURNS < TURNS // 2
         proba = checked_predict(self.model, self.texts(self.task, replace(corpus, text=text))[held[early]])
@@ -224,9 +204,7 @@ def findings(kind: type[Model], params: Mapping[str, Any]) -> Iterator[tuple[str
         given = kind.Params.model_validate(params)
     except ValidationError as invalid:
         problem = invalid.errors()[0]
-        raise AtcError(
-            f"The parameter {problem['loc'][0]} of {kind.name} is wrong: {problem['msg']}."
-        ) from None
+        raise AtcError(f"The parameter {problem['loc'][0]} of {kind.name} is wrong: {problem['msg']}.") from None
     settled = kind.Params.model_validate({**dict(given), **kind.prepare(given, "en")})
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         checks = _Checks(kind, settled, Path(folder))
@@ -249,9 +227,7 @@ def check_plugin(model: type[Model], **params: Any) -> None:
         raise AssertionError("\n".join([f"{model.name} breaks the plugin contract.", *failures]))
 
 
-def _reload(
-    path: Sequence[str], module: str, file: str, qualname: str, name: str, folder: str, params: Any
-) -> None:
+def _reload(path: Sequence[str], module: str, file: str, qualname: str, name: str, folder: str, params: Any) -> None:
     sys.path[:] = path
     if module.startswith("atc_file_"):
         kind: Any = discover([Path(file)]).model(name)

@@ -25,12 +25,7 @@ RESERVED = ("stack", "majority")
 
 def author_traceback(error: BaseException) -> str:
     """An exception's traceback from the first frame that is neither atc's nor the import system's."""
-    ours = (
-        str(CORE / "x")[:-1],
-        str(Path(pluggy.__file__).parent),
-        "<frozen",
-        str(Path(importlib.__file__).parent),
-    )
+    ours = (str(CORE / "x")[:-1], str(Path(pluggy.__file__).parent), "<frozen", str(Path(importlib.__file__).parent))
     trace = error.__traceback__
     while trace and trace.tb_frame.f_code.co_filename.startswith(ours):
         trace = trace.tb_next
@@ -80,9 +75,7 @@ def _announced(module: ModuleType) -> tuple[list[type[Model]], list[Metric]]:
         raise AtcError("atc_metrics must return a list of atc.Metric objects.")
     for offer in (*models, *metrics):
         if not re.fullmatch(r"\w+", name := getattr(offer, "name", "")) or name != name.lower():
-            raise AtcError(
-                f"{getattr(offer, '__name__', name)} needs a `name` of lower-case letters, digits or _."
-            )
+            raise AtcError(f"{getattr(offer, '__name__', name)} needs a `name` of lower-case letters, digits or _.")
     for model in models:
         if not issubclass(model.Params, Params):
             raise AtcError(f"{model.__name__}.Params must be a subclass of atc.Params.")

@@ -127,9 +127,7 @@ class FeatureStore:
         if self.train is None:
             folder = self.fitted / Path(self.states.get(feature.identity, "absent")).name
             if not folder.is_dir():
-                raise AtcError(
-                    f"The run has no fitted {type(feature).__name__}. Was the plugin changed since?"
-                )
+                raise AtcError(f"The run has no fitted {type(feature).__name__}. Was the plugin changed since?")
             return self._load(folder)
         folder = self.fitted / self._key(feature, self.origin)
         return self._obtain(folder, feature, feature.fit, self.train)

@@ -41,9 +41,7 @@ class Params(BaseModel):
         def is_file(annotation: Any) -> bool:
             return annotation == File or any(map(is_file, getattr(annotation, "__args__", ())))
 
-        return [
-            n for n, field in cls.model_fields.items() if _FILE in field.metadata or is_file(field.annotation)
-        ]
+        return [n for n, field in cls.model_fields.items() if _FILE in field.metadata or is_file(field.annotation)]
 
 
 def tuned(

@@ -28,9 +28,7 @@ class PerHeadModel(Model):
         for head, seen in enumerate(self.seen):
             stop = dev and _narrow(dev.texts, dev.labels[:, head], seen)
             train = _narrow(texts, labels[:, head], seen)
-            learner = (
-                self.fit_head(*train, stop if stop and len(stop.texts) else None) if len(seen) > 1 else None
-            )
+            learner = self.fit_head(*train, stop if stop and len(stop.texts) else None) if len(seen) > 1 else None
             self.learners.append(learner)
 
     def predict(self, texts: Texts) -> Probabilities:

@@ -28,9 +28,7 @@ def planted(head_count: int, *, dialogues: bool, pairs: bool = False) -> Planted
     texts = []
     for row in labels:
         telling = [words[label] for words, label in zip(signs, row, strict=True)]
-        texts.append(
-            " ".join(random.permutation([*random.choice(_FILLER, random.integers(1, 4)), *telling, *telling]))
-        )
+        texts.append(" ".join(random.permutation([*random.choice(_FILLER, random.integers(1, 4)), *telling, *telling])))
     corpus = Corpus(
         text=texts,
         second=[" ".join(random.choice(_FILLER, 2)) for _ in texts] if pairs else None,

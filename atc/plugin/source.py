@@ -55,9 +55,13 @@ def _imports(file: Path, root: Path) -> set[str]:
     return names
 
 
-@cache
 def code_digest(kind: type) -> str:
     """Covers a class's module, the modules of its package or folder that it uses, and library versions."""
+    return _code_digest(kind)
+
+
+@cache
+def _code_digest(kind: type) -> str:
     module = sys.modules[kind.__module__]
     start = Path(module.__file__ or "")
     root = start.parents[kind.__module__.count(".") + (start.name == "__init__.py")]

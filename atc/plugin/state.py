@@ -135,10 +135,7 @@ def _estimator_types(path: Path) -> tuple[list[str], list[str]]:
         name
         for name in names
         if name.startswith("sklearn.feature_selection.")
-        or (
-            name.startswith(("sklearn.", "scipy.sparse."))
-            and name.rpartition(".")[2].lstrip("_")[0].isupper()
-        )
+        or (name.startswith(("sklearn.", "scipy.sparse.")) and name.rpartition(".")[2].lstrip("_")[0].isupper())
         or name == "numpy.dtype"
     ]
     allowed = [name for name in allowed if not name.startswith(("sklearn.utils.", "sklearn.externals."))]

@@ -150,7 +150,7 @@ def _merge(base: Any, update: Any, key: Key = ()) -> Any:
 def _read(path: Path, chain: tuple[Path, ...]) -> tuple[dict[str, Any], dict[Key, Origin], list[Path]]:
     if path.stat().st_size > MAX_BYTES:
         raise AtcError(f"{path} is over {MAX_BYTES:,} bytes, too large to be a recipe.")
-    origins = {(): Origin(str(path), path.parent)}
+    origins: dict[Key, Origin] = {(): Origin(str(path), path.parent)}
     keys = _plain(_parse(path.read_bytes(), str(path)), (), str(path), path.parent, origins)
     if not isinstance(keys, dict):
         raise AtcError(f"{path} is not a recipe: it should be YAML with keys such as data and models.")
@@ -198,9 +198,7 @@ def parse_setting(setting: str, origins: dict[Key, Origin] | None = None) -> dic
 def load_recipe(path: Path, settings: Sequence[str] = ()) -> LoadedRecipe:
     """Load and validate a recipe. Each of `settings` is `dotted.key=value`, as for `--set`."""
     if not path.is_file():
-        raise AtcError(
-            f"Cannot read the recipe: {_no_file(path)}\n`atc init humor` writes one to start from."
-        )
+        raise AtcError(f"Cannot read the recipe: {_no_file(path)}\n`atc init humor` writes one to start from.")
     keys, origins, files = _read(path, ())
     for setting in settings:
         written: dict[Key, Origin] = {}

@@ -89,9 +89,7 @@ class Source(Section):
     member: str | None = Field(None, description="The table's name inside a zip file.")
     sheet: str | None = Field(None, description="The sheet of a workbook that has several.")
     encoding: str | None = Field(None, description="The text encoding; detected if left out.")
-    url: str | None = Field(
-        None, pattern=r"^https?://", description="Where to download the file if it is not found."
-    )
+    url: str | None = Field(None, pattern=r"^https?://", description="Where to download the file if it is not found.")
     sha256: Annotated[Keyword, Field(pattern=r"^[0-9a-f]{64}$")] | None = Field(
         None, description="The file's checksum; required with `url`."
     )
@@ -165,9 +163,7 @@ class Tuning(Section):
 
     trials: int | None = Field(None, ge=0, description="Trials a model; else its plugin's. 0 turns it off.")
     folds: int | None = Field(None, ge=1, description="Folds that score a trial; else the plugin's number.")
-    sample: int | None = Field(
-        None, ge=50, description="Rows to tune on, in whole groups; else the plugin's."
-    )
+    sample: int | None = Field(None, ge=50, description="Rows to tune on, in whole groups; else the plugin's.")
     metric: Keyword | None = Field(None, description="What trials compete on; else calibrated log-loss.")
 
 

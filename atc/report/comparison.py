@@ -20,9 +20,7 @@ def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[lis
 
     def obstacle(first: int, other: int) -> str | None:
         same_metric = boards[first][0]["metric"] == boards[other][0]["metric"]
-        return runs[other].differs_from(runs[first]) or (
-            None if same_metric else "metrics (choose one with --metric)"
-        )
+        return runs[other].differs_from(runs[first]) or (None if same_metric else "metrics (choose one with --metric)")
 
     groups: list[list[int]] = []
     for index in range(len(runs)):
@@ -42,9 +40,7 @@ def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[lis
                 paired = index != base and None not in (row["oof"], before)
                 row["difference"] = row["oof"] - before if paired else None
                 row["difference_tied"] = (
-                    tied(runs[index].resamples(model, metric), runs[base].resamples(model, metric))
-                    if paired
-                    else None
+                    tied(runs[index].resamples(model, metric), runs[base].resamples(model, metric)) if paired else None
                 )
                 rows.append({"run": names[index], "compared_with": names[base], **row})
         if len(group) == 1:
@@ -53,9 +49,7 @@ def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[lis
         else:
             sheet = _side_by_side({names[index]: boards[index] for index in group})
             if not all(_same_test(runs[base], runs[index]) for index in group):
-                sheet.notes.append(
-                    "The test rows differ between these runs, so their test scores do not compare."
-                )
+                sheet.notes.append("The test rows differ between these runs, so their test scores do not compare.")
         if apart:
             sheet.notes.append(f"{names[base]} is not ranked with {names[0]}: they have different {apart}.")
         sheets.append(sheet)
@@ -64,9 +58,7 @@ def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[lis
 
 def _same_test(first: Run, second: Run) -> bool:
     ours, theirs = first.results.test, second.results.test
-    return not (ours and theirs) or (
-        ours.ids == theirs.ids and np.array_equal(ours.truth.labels, theirs.truth.labels)
-    )
+    return not (ours and theirs) or (ours.ids == theirs.ids and np.array_equal(ours.truth.labels, theirs.truth.labels))
 
 
 def _side_by_side(boards: dict[str, list[Row]]) -> Sheet:
@@ -78,8 +70,7 @@ def _side_by_side(boards: dict[str, list[Row]]) -> Sheet:
         rows = [found.get(model, {}) for model in models]
         columns[f"oof {position}"] = [number(row.get("oof")) or row.get("status", "") for row in rows]
         columns[f"Δ {position}"] = [
-            number(row.get("difference"), "+.3f") + ("=" if row.get("difference_tied") else " ")
-            for row in rows
+            number(row.get("difference"), "+.3f") + ("=" if row.get("difference_tied") else " ") for row in rows
         ]
         columns[f"test {position}"] = [number(row.get("test")) for row in rows]
         keys = list(board[0])
@@ -97,16 +88,8 @@ def _side_by_side(boards: dict[str, list[Row]]) -> Sheet:
 
 def _flat(value: Any, prefix: str = "") -> dict[str, str]:
     if isinstance(value, dict) and value:
-        return {
-            name: text for key, item in value.items() for name, text in _flat(item, f"{prefix}{key}.").items()
-        }
-    text = (
-        "defaults"
-        if value == {}
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+        return {name: text for key, item in value.items() for name, text in _flat(item, f"{prefix}{key}.").items()}
+    text = "defaults" if value == {} else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return {prefix.rstrip("."): text}
 
 
@@ -118,9 +101,7 @@ def _settings(names: Sequence[str], runs: Sequence[Run]) -> Sheet:
         if key not in ("name", "note", "extends")
     ]
     rows = [
-        [key, *(recipe.get(key, "-") for recipe in recipes)]
-        for key in keys
-        if not key.endswith((".url", ".sha256"))
+        [key, *(recipe.get(key, "-") for recipe in recipes)] for key in keys if not key.endswith((".url", ".sha256"))
     ]
     differing = [row for row in rows if len(set(row[1:])) > 1]
     notes = ["-: not set"] if differing else ["The recipes are the same."]

@@ -26,9 +26,7 @@ _SORTS = {
 def _row(run: Run, record: ModelRecord, metrics: Sequence[str]) -> Row:
     scores, setup = record.scores, record.setup
     row: Row = {"model": record.name, "status": record.status, "metric": metrics[0]}
-    row |= dict.fromkeys(
-        ("oof", "spread", "interval", "tied", "test", "test_interval", "weight", "loss_without")
-    )
+    row |= dict.fromkeys(("oof", "spread", "interval", "tied", "test", "test_interval", "weight", "loss_without"))
     if scores and metrics[0] == run.manifest.metric:
         row |= scores.model_dump(exclude={"thresholds"})
     elif scores:
@@ -37,9 +35,7 @@ def _row(run: Run, record: ModelRecord, metrics: Sequence[str]) -> Row:
         row["spread"] = float(np.std(oof.fold_scores(metric, record.name), ddof=1))
         row["interval"] = interval(run.resamples(record.name, metric.name))
         row["test"] = test.score(metric, record.name) if test and test.labelled else None
-    row |= {
-        name: run.results.oof.score(run.metric(name), record.name) if scores else None for name in metrics[1:]
-    }
+    row |= {name: run.results.oof.score(run.metric(name), record.name) if scores else None for name in metrics[1:]}
     row |= record.model_dump(include={"seconds", "rows_per_second", "bytes"})
     windowed = setup and run.manifest.columns.dialogue
     return row | {
@@ -55,9 +51,7 @@ def leaderboard_rows(run: Run, metrics: Sequence[str] = (), sort: str = "oof") -
     """The first of `metrics` ranks, in place of the run's; the others add out-of-fold columns."""
     metrics = [*dict.fromkeys(run.metric(name).name for name in metrics)] or [run.manifest.metric]
     higher = (
-        run.manifest.higher_is_better
-        if metrics[0] == run.manifest.metric
-        else run.metric(metrics[0]).higher_is_better
+        run.manifest.higher_is_better if metrics[0] == run.manifest.metric else run.metric(metrics[0]).higher_is_better
     )
     sorts = {"oof": ("oof", higher), "test": ("test", higher), metrics[0]: ("oof", higher), **_SORTS}
     sorts |= {name: (name, run.metric(name).higher_is_better) for name in metrics[1:]}
@@ -73,9 +67,7 @@ def leaderboard_rows(run: Run, metrics: Sequence[str] = (), sort: str = "oof") -
 
 
 def _sorted(rows: list[Row], key: str, *, descending: bool) -> list[Row]:
-    present = sorted(
-        (row for row in rows if row[key] is not None), key=lambda row: row[key], reverse=descending
-    )
+    present = sorted((row for row in rows if row[key] is not None), key=lambda row: row[key], reverse=descending)
     return present + [row for row in rows if row[key] is None]
 
 
@@ -99,9 +91,7 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
         window = row["window"] and "-{} +{}".format(*row["window"])
         return {
             "model": row["model"],
-            "oof": number(row["oof"]) + ("=" if row["tied"] else " ")
-            if row["status"] == "ok"
-            else row["status"],
+            "oof": number(row["oof"]) + ("=" if row["tied"] else " ") if row["status"] == "ok" else row["status"],
             "±95%": number(None if low is None else (high - low) / 2),
             "spread": number(row["spread"]),
             **{name: number(row[name]) for name in extra},
@@ -140,14 +130,10 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
 
 def flat_sheet(rows: list[Row]) -> Sheet:
     """Rows at full precision, a value a cell, for CSV."""
-    pairs = {
-        "interval": ("low", "high"),
-        "test_interval": ("test_low", "test_high"),
-        "window": ("before", "after"),
-    }
+    pairs = {"interval": ("low", "high"), "test_interval": ("test_low", "test_high"), "window": ("before", "after")}
     flat = []
     for row in rows:
-        cells = {}
+        cells: Row = {}
         for key, value in row.items():
             if key in pairs:
                 cells |= dict(zip(pairs[key], value or (None, None), strict=True))
@@ -156,7 +142,5 @@ def flat_sheet(rows: list[Row]) -> Sheet:
         flat.append(cells)
     columns = list(dict.fromkeys(key for cells in flat for key in cells))
     return Sheet(
-        "",
-        columns,
-        [["" if cells.get(key) is None else str(cells[key]) for key in columns] for cells in flat],
+        "", columns, [["" if cells.get(key) is None else str(cells[key]) for key in columns] for cells in flat]
     )

@@ -52,9 +52,7 @@ def _table(sheet: Sheet) -> str:
     return f"<figure><figcaption>{_text(sheet.title)}</figcaption><table>{''.join(lines)}</table>{notes}</figure>"
 
 
-def _chart(
-    title: str, axes: tuple[str, str], xs: Scores, ys: Scores, guide: Sequence[tuple[float, float]]
-) -> str:
+def _chart(title: str, axes: tuple[str, str], xs: Scores, ys: Scores, guide: Sequence[tuple[float, float]]) -> str:
     """A line over x from 0 to 1, with a dashed guide line."""
     low, high = min(ys.min(), *(y for _, y in guide)), max(ys.max(), *(y for _, y in guide))
 
@@ -97,9 +95,7 @@ def _threshold_charts(run: Run) -> list[str]:
             threshold = picked.thresholds[index]
             guide = [(threshold, scores.min()), (threshold, scores.max())]
             charts.append(
-                _chart(
-                    f"{head.name}: threshold {threshold:.3f}", ("threshold", metric.name), cuts, scores, guide
-                )
+                _chart(f"{head.name}: threshold {threshold:.3f}", ("threshold", metric.name), cuts, scores, guide)
             )
     return charts
 
@@ -112,13 +108,9 @@ def _calibration_charts(run: Run) -> list[str]:
         claimed = proba[np.arange(len(labels)), asked]
         bins = np.array_split(np.argsort(claimed), min(_BINS, len(labels)))
         xs, ys = (np.array([values[rows].mean() for rows in bins]) for values in (claimed, labels == asked))
-        what = (
-            f'probability of "{head.classes[1]}"' if head.size == 2 else "probability of the likeliest class"
-        )
+        what = f'probability of "{head.classes[1]}"' if head.size == 2 else "probability of the likeliest class"
         charts.append(
-            _chart(
-                f"{head.name}: in tenths of the rows", (what, "share that had it"), xs, ys, [(0, 0), (1, 1)]
-            )
+            _chart(f"{head.name}: in tenths of the rows", (what, "share that had it"), xs, ys, [(0, 0), (1, 1)])
         )
     return charts
 
@@ -128,9 +120,7 @@ def _worst_errors(run: Run) -> list[str]:
     corpus, corpus_rows = json.loads((data / "corpus.json").read_bytes()), load_state(data)["rows"]
     labels, predicted = oof.truth.labels, oof.predicted[run.model("stack")]
     rows, heads = np.nonzero((labels >= 0) & (labels != predicted))
-    given = oof.proba["stack"][
-        rows, np.array([block.start for block in run.heads.blocks])[heads] + labels[rows, heads]
-    ]
+    given = oof.proba["stack"][rows, np.array([block.start for block in run.heads.blocks])[heads] + labels[rows, heads]]
     lines = []
     for error in np.argsort(given)[:_ERRORS]:
         row, head = rows[error], run.heads[heads[error]]

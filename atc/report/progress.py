@@ -28,9 +28,7 @@ def status_view(status: Status) -> RenderableType:
     table = Table.grid(Column(no_wrap=True), Column(), Column(no_wrap=True), padding=(0, 2))
     for activity in status.activities:
         doing = ", ".join(filter(None, (activity.stage, activity.detail)))
-        table.add_row(
-            Text(printable(activity.name)), ProgressBar(1, activity.share, width=14), Text(printable(doing))
-        )
+        table.add_row(Text(printable(activity.name)), ProgressBar(1, activity.share, width=14), Text(printable(doing)))
     return Group(table, Text(_times(status), "dim"))
 
 

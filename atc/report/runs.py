@@ -61,9 +61,7 @@ class Run:
         if self.manifest.texts != other.manifest.texts or not same_labels:
             return "data"
         return (
-            None
-            if np.array_equal(ours.folds, theirs.folds) and np.array_equal(ours.groups, theirs.groups)
-            else "folds"
+            None if np.array_equal(ours.folds, theirs.folds) and np.array_equal(ours.groups, theirs.groups) else "folds"
         )
 
 

@@ -40,16 +40,11 @@ class Sheet:
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
         widths[0] = min(widths[0], console.width // 3)
         # Text may wrap; numbers may not.
-        least = [
-            min(width, 12) if 0 < column < self.text_columns else width for column, width in enumerate(widths)
-        ]
+        least = [min(width, 12) if 0 < column < self.text_columns else width for column, width in enumerate(widths)]
         gap = 1 if sum(least) + len(least) - 1 <= console.width < sum(least) + 2 * len(least) - 2 else 2
         panels = [[0]]
         for column in range(1, len(widths)):
-            if (
-                len(panels[-1]) > 1
-                and sum(least[c] + gap for c in panels[-1]) + least[column] > console.width
-            ):
+            if len(panels[-1]) > 1 and sum(least[c] + gap for c in panels[-1]) + least[column] > console.width:
                 panels.append([0])
             panels[-1].append(column)
         for panel in panels:
@@ -70,9 +65,7 @@ class Sheet:
             )
             for column in panel
         ]
-        table = Table(
-            *headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap - 1)
-        )
+        table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, gap - 1))
         for number, row in enumerate(cells[1:]):
             texts = (Text(row[column], self._shade(number, column)) for column in panel)
             table.add_row(*texts, style="bold" if number in self.bold_rows else None)

@@ -37,9 +37,7 @@ def heads(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     rows = []
     for index, (head, block) in enumerate(zip(run.heads, run.heads.blocks, strict=True)):
         truth = Truth(type(run.heads)([head]), oof.truth.labels[:, [index]], oof.truth.dialogue)
-        scores = [
-            scorer.score(truth, oof.proba[name][:, block], oof.predicted[name][:, [index]]) for name in names
-        ]
+        scores = [scorer.score(truth, oof.proba[name][:, block], oof.predicted[name][:, [index]]) for name in names]
         rows.append([head.name, str((truth.labels >= 0).sum()), *map(number, scores)])
     return [Sheet(f"{scorer.name} by head, out of fold", ["head", "rows", *names], rows)]
 
@@ -56,11 +54,7 @@ def classes(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         for index, name in enumerate(head.classes):
             label = f"{head.name}: {name}" if len(run.heads) > 1 else name
             rows.append([label, f"{counts[index].sum():.0f}", *(number(column[index]) for column in scores)])
-    return [
-        Sheet(
-            f"{model or 'stack'} by class, out of fold", ["class", "rows", "precision", "recall", "f1"], rows
-        )
-    ]
+    return [Sheet(f"{model or 'stack'} by class, out of fold", ["class", "rows", "precision", "recall", "f1"], rows)]
 
 
 def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
@@ -68,21 +62,14 @@ def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     for head, counts in zip(run.heads, _counts(run, model or "stack"), strict=True):
         title = f"{model or 'stack'} on {head.name}, out of fold"
         if head.size <= _MAX_MATRIX_CLASSES:
-            rows = [
-                [name, *(f"{count:.0f}" for count in row)]
-                for name, row in zip(head.classes, counts, strict=True)
-            ]
-            shades = {(t, p + 1): counts[t, p] / max(1, counts[t].sum()) for t, p in np.ndindex(counts.shape)}
+            rows = [[name, *(f"{count:.0f}" for count in row)] for name, row in zip(head.classes, counts, strict=True)]
+            shades = {(t, p + 1): float(counts[t, p] / max(1, counts[t].sum())) for t, p in np.ndindex(counts.shape)}
             sheets.append(Sheet(title, ["true / predicted", *head.classes], rows, shades=shades))
         else:
             np.fill_diagonal(counts, 0)
             worst = (divmod(int(cell), head.size) for cell in np.argsort(-counts, None, "stable")[:25])
-            rows = [
-                [head.classes[t], head.classes[p], f"{counts[t, p]:.0f}"] for t, p in worst if counts[t, p]
-            ]
-            sheets.append(
-                Sheet(f"{title}: commonest confusions", ["true", "predicted", "rows"], rows, text_columns=2)
-            )
+            rows = [[head.classes[t], head.classes[p], f"{counts[t, p]:.0f}"] for t, p in worst if counts[t, p]]
+            sheets.append(Sheet(f"{title}: commonest confusions", ["true", "predicted", "rows"], rows, text_columns=2))
     return sheets
 
 
@@ -106,9 +93,7 @@ def thresholds(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     for index, head in enumerate(run.heads):
         if head.size == 2 and picked:
             cuts, scores, counts = curve(run, name, index, scorer)
-            steps = [
-                np.abs(cuts - at).argmin() for at in (picked.thresholds[index], *np.arange(0.05, 1, 0.05))
-            ]
+            steps = [np.abs(cuts - at).argmin() for at in (picked.thresholds[index], *np.arange(0.05, 1, 0.05))]
             shown = np.unique(steps)
             lengths = 1 + 19 * (scores[shown] - scores[shown].min()) / (np.ptp(scores[shown]) or 1)
             rows = [
@@ -134,9 +119,7 @@ def _trained(run: Run, model: str | None) -> list[ModelRecord]:
 
 
 def shown(value: Any) -> str:
-    return (
-        f"{value:.3g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
-    )
+    return f"{value:.3g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
 
 
 def params(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
@@ -158,16 +141,9 @@ def trials(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     sheets = []
     for record in _tuned(run, model):
         assert record.setup
-        used = record.setup.params | dict(
-            zip(("window.before", "window.after"), record.setup.window, strict=True)
-        )
+        used = record.setup.params | dict(zip(("window.before", "window.after"), record.setup.window, strict=True))
         best = next(
-            (
-                n
-                for n, trial in enumerate(record.trials)
-                if all(used[k] == v for k, v in trial.values.items())
-            ),
-            None,
+            (n for n, trial in enumerate(record.trials) if all(used[k] == v for k, v in trial.values.items())), None
         )
         rows = [
             [
@@ -186,9 +162,7 @@ def trials(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
             "folds",
             *(key.removeprefix("window.") for key in record.trials[0].values),
         ]
-        sheets.append(
-            Sheet(f"{record.name}: trials, by {record.trial_metric}", columns, rows, text_columns=2)
-        )
+        sheets.append(Sheet(f"{record.name}: trials, by {record.trial_metric}", columns, rows, text_columns=2))
     return sheets
 
 
@@ -203,18 +177,12 @@ def importance(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
             notes.append(f"{record.name} has fewer than three finished trials that differ.")
             continue
         # By rank, every parameter has one scale, whether it was searched on a log scale or among choices.
-        levels = {
-            key: sorted({_level(trial.values[key]) for trial in finished}) for key in finished[0].values
-        }
-        space = {
-            key: optuna.distributions.IntDistribution(0, len(values) - 1) for key, values in levels.items()
-        }
+        levels = {key: sorted({_level(trial.values[key]) for trial in finished}) for key in finished[0].values}
+        space = {key: optuna.distributions.IntDistribution(0, len(values) - 1) for key, values in levels.items()}
         study = optuna.create_study()
         for trial in finished:
             ranks = {key: levels[key].index(_level(value)) for key, value in trial.values.items()}
-            study.add_trial(
-                optuna.trial.create_trial(params=ranks, distributions=dict(space), value=trial.score)
-            )
+            study.add_trial(optuna.trial.create_trial(params=ranks, distributions=dict(space), value=trial.score))
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, seed=0)
             shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
@@ -233,9 +201,7 @@ def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         raise AtcError("No model of this run finished.")
     # Centred by class, or the classes' base rates would make all models look alike.
     with np.errstate(invalid="ignore", divide="ignore"):
-        matrix = np.nan_to_num(
-            np.atleast_2d(np.corrcoef([(proba[n] - proba[n].mean(0)).ravel() for n in names]))
-        )
+        matrix = np.nan_to_num(np.atleast_2d(np.corrcoef([(proba[n] - proba[n].mean(0)).ravel() for n in names])))
     rows = [
         [f"{n} {name}", *(number(value, ".2f") for value in row)]
         for n, (name, row) in enumerate(zip(names, matrix, strict=True), 1)
@@ -248,12 +214,9 @@ def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 def _heat_map(title: str, values: dict[tuple[int, int], float], sign: int, notes: list[str]) -> Sheet:
     befores, afters = (sorted({window[side] for window in values}) for side in (0, 1))
     low, high = min(sign * value for value in values.values()), max(sign * value for value in values.values())
-    rows = [
-        [str(before), *(number(values.get((before, after)), ".4f") for after in afters)] for before in befores
-    ]
+    rows = [[str(before), *(number(values.get((before, after)), ".4f") for after in afters)] for before in befores]
     shades = {
-        (befores.index(b), afters.index(a) + 1): (sign * v - low) / (high - low or 1)
-        for (b, a), v in values.items()
+        (befores.index(b), afters.index(a) + 1): (sign * v - low) / (high - low or 1) for (b, a), v in values.items()
     }
     return Sheet(title, ["before / after", *map(str, afters)], rows, notes, shades=shades)
 
@@ -279,17 +242,12 @@ def windows(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     for record in _trained(run, model):
         assert record.setup
         finished = [
-            t
-            for t in record.trials
-            if t.state == "complete" and t.values.keys() & {"window.before", "window.after"}
+            t for t in record.trials if t.state == "complete" and t.values.keys() & {"window.before", "window.after"}
         ]
-        sign = (
-            run.metric(record.trial_metric).sign if finished and " " not in str(record.trial_metric) else -1
-        )
+        sign = run.metric(record.trial_metric).sign if finished and " " not in str(record.trial_metric) else -1
         before, after = record.setup.window
         best = {
-            (trial.values.get("window.before", before), trial.values.get("window.after", after)): trial.score
-            or 0
+            (trial.values.get("window.before", before), trial.values.get("window.after", after)): trial.score or 0
             for trial in sorted(finished, key=lambda trial: sign * (trial.score or 0))
         }
         if best:
@@ -301,16 +259,5 @@ def windows(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 
 VIEWS: dict[str, Callable[[Run, str | None, str | None], list[Sheet]]] = {
     view.__name__: view
-    for view in (
-        folds,
-        classes,
-        heads,
-        confusion,
-        thresholds,
-        params,
-        trials,
-        importance,
-        correlation,
-        windows,
-    )
+    for view in (folds, classes, heads, confusion, thresholds, params, trials, importance, correlation, windows)
 }

@@ -72,9 +72,7 @@ class Dispatcher:
 
     async def prepare(self, setup: Setup, language: str) -> Setup:
         """Let the plugin fetch what it needs and settle its parameters."""
-        if not self.model.requires and not any(
-            "prepare" in vars(c) for c in self.model.__mro__ if c is not Model
-        ):
+        if not self.model.requires and not any("prepare" in vars(c) for c in self.model.__mro__ if c is not Model):
             return setup
         return setup.model_copy(update={"params": await self._run(Prepare(setup=setup, language=language))})
 
@@ -99,18 +97,14 @@ class Dispatcher:
     def withdraw(self) -> None:
         """This model will not run, so nobody should compute its features for their own sake."""
         shared = self.shared
-        shared.declared = {
-            k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.features
-        }
+        shared.declared = {k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.features}
 
     async def _ready(self, setup: Setup, scope: Training | Unseen) -> Estimate:
         estimate = await self.survey(setup, scope)
         for index, need in enumerate(estimate.features):
             if need.ready:
                 continue
-            own = Compute(
-                setup=setup, scope=scope, index=index, threads=self.shared.pool.size if need.parallel else 1
-            )
+            own = Compute(setup=setup, scope=scope, index=index, threads=self.shared.pool.size if need.parallel else 1)
             self.shared.declared.setdefault(need.folder, (self, own, need.cost))
             for folder in (*need.reuses, need.folder):
                 if folder in self.shared.declared:
@@ -120,9 +114,7 @@ class Dispatcher:
                     await asyncio.shield(self.shared.features[folder])
         return estimate
 
-    def fit_jobs(
-        self, setup: Setup, scope: Training, folds: Sequence[int], seed: int, *, keep: bool
-    ) -> list[Fit]:
+    def fit_jobs(self, setup: Setup, scope: Training, folds: Sequence[int], seed: int, *, keep: bool) -> list[Fit]:
         batches = [list(folds)] if self.model.fits_folds_together() else [[fold] for fold in folds]
         code, place = code_digest(self.model), self.folder / ("fits" if keep else "trials")
         return [
@@ -142,9 +134,7 @@ class Dispatcher:
         async def one(job: Fit) -> FitReport:
             if not job.out.exists():
                 estimate = await self._ready(job.setup, job.scope)
-                await self._run(
-                    job, "folds" if job.keep else "tuning", estimate.cost * len(job.folds), estimate.device
-                )
+                await self._run(job, "folds" if job.keep else "tuning", estimate.cost * len(job.folds), estimate.device)
             return FitReport.read(job.out)
 
         return await together(map(one, jobs))
@@ -153,9 +143,7 @@ class Dispatcher:
         """The mean probabilities of the fits for a stored corpus, whose file is named for its content."""
 
         async def one(fit: str) -> Probabilities:
-            job = Predict(
-                setup=setup, scope=Unseen(corpus=corpus, fit=fit), out=out / digest(fit, corpus.name)
-            )
+            job = Predict(setup=setup, scope=Unseen(corpus=corpus, fit=fit), out=out / digest(fit, corpus.name))
             if not job.out.exists():
                 estimate = await self._ready(setup, Unseen(corpus=corpus, fit=fits[0]))
                 await self._run(job, "predicting", cost, estimate.device)

@@ -44,9 +44,7 @@ class Entry:
         return {name: values[name] for name in self.space}
 
     def setup(self, values: Mapping[str, Any]) -> Setup:
-        window = Window(
-            *(values.get(side, turns) for side, turns in zip(SIDES, self.default.window, strict=True))
-        )
+        window = Window(*(values.get(side, turns) for side, turns in zip(SIDES, self.default.window, strict=True)))
         params = self.default.params | {name: value for name, value in values.items() if name not in SIDES}
         return self.default.model_copy(update={"params": params, "window": window})
 
@@ -61,15 +59,11 @@ def recipe_metric(loaded: LoadedRecipe, registry: Registry, key: Key, name: str)
     except AtcError as error:
         raise loaded.origins.error(key, f'is "{name}", but {error}') from None
     if metric.needs_dialogues and not loaded.recipe.data.dialogue:
-        raise loaded.origins.error(
-            key, f'is "{name}", which scores dialogues; name their column in data.dialogue.'
-        )
+        raise loaded.origins.error(key, f'is "{name}", which scores dialogues; name their column in data.dialogue.')
     return metric
 
 
-def select_models(
-    loaded: LoadedRecipe, registry: Registry, names: Sequence[str] | None
-) -> dict[str, ModelEntry]:
+def select_models(loaded: LoadedRecipe, registry: Registry, names: Sequence[str] | None) -> dict[str, ModelEntry]:
     """The recipe's models, or the named ones: a name that the recipe lacks is a plugin with its defaults."""
     models = loaded.recipe.models
     if names is None:
@@ -78,9 +72,7 @@ def select_models(
         known = {name: name for name in registry.models} | {name.lower(): name for name in models}
         for name in names:
             if name.lower() not in known:
-                raise AtcError(
-                    f'--models names "{name}", which is unknown.\n{suggest(name, known.values(), "Models")}'
-                )
+                raise AtcError(f'--models names "{name}", which is unknown.\n{suggest(name, known.values(), "Models")}')
         selected = {known[name.lower()]: models.get(known[name.lower()], ModelEntry()) for name in names}
     for name in selected:
         if name in RESERVED:
@@ -91,9 +83,7 @@ def select_models(
 def model_entry(loaded: LoadedRecipe, registry: Registry, name: str, written: ModelEntry) -> Entry:
     key = ("models", name)
     entry = learner_entry(loaded, registry, key, written)
-    tuning = Tuning(
-        **loaded.recipe.tuning.model_dump(exclude_none=True) | written.tuning.model_dump(exclude_none=True)
-    )
+    tuning = Tuning(**loaded.recipe.tuning.model_dump(exclude_none=True) | written.tuning.model_dump(exclude_none=True))
     metric_key = (*key, "tuning", "metric") if written.tuning.metric else ("tuning", "metric")
     return replace(
         entry,
@@ -109,9 +99,7 @@ def learner_entry(loaded: LoadedRecipe, registry: Registry, key: Key, written: L
     try:
         model = registry.model(written.plugin or key[-1])
     except AtcError as error:
-        raise loaded.origins.error(
-            (*key, "plugin") if written.plugin else key, f"is unknown: {error}"
-        ) from None
+        raise loaded.origins.error((*key, "plugin") if written.plugin else key, f"is unknown: {error}") from None
     files: dict[str, Path] = {}
     params, space = _parameters(loaded, (*key, "params"), model, written.params, files)
     context = loaded.recipe.context
@@ -125,11 +113,7 @@ def learner_entry(loaded: LoadedRecipe, registry: Registry, key: Key, written: L
         space |= dict(zip(SIDES, (before, after), strict=True))
     space = {name: values for name, values in space.items() if len(set(map(repr, values.extremes))) > 1}
     return Entry(
-        key[-1],
-        model,
-        Setup(plugin=model.name, params=params, form=form, window=Window(*window)),
-        space,
-        files,
+        key[-1], model, Setup(plugin=model.name, params=params, form=form, window=Window(*window)), space, files
     )
 
 
@@ -163,9 +147,7 @@ def _parameters(
         if pinned.get(name):
             pinned[name] = _stored_name(loaded, (*key, name), pinned[name], files)
         elif name in ranged and (choices := ranged[name].choices):
-            ranged[name] = Range(
-                choices=[_stored_name(loaded, (*key, name), value, files) for value in choices]
-            )
+            ranged[name] = Range(choices=[_stored_name(loaded, (*key, name), value, files) for value in choices])
     space |= ranged
     pinned |= {name: _nearest(schema.model_fields[name].default, values) for name, values in space.items()}
     with origins.validating(schema, key):
@@ -173,12 +155,9 @@ def _parameters(
         for name, values in space.items():
             # Validation also gives each extreme its field's type, which decides between whole and real numbers.
             extremes = [
-                schema.model_validate(pinned | {name: v}).model_dump(mode="json")[name]
-                for v in values.extremes
+                schema.model_validate(pinned | {name: v}).model_dump(mode="json")[name] for v in values.extremes
             ]
-            typed = (
-                {"choices": extremes} if values.choices else dict(zip(("low", "high"), extremes, strict=True))
-            )
+            typed = {"choices": extremes} if values.choices else dict(zip(("low", "high"), extremes, strict=True))
             space[name] = values.model_copy(update=typed)
     return params, space
 

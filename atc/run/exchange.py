@@ -49,7 +49,7 @@ def import_probabilities(
                 f'its folds differ from this run\'s (id "{oof.ids[row]}" is in fold {name} there and {fold} here), '
                 "so stacking it would leak labels. `atc probabilities RUN` gives the folds to train on.",
             )
-    return oof_proba, test and read(test)[1]
+    return oof_proba, read(test)[1] if test else None
 
 
 def _probabilities(table: Table, rows: Predictions) -> Probabilities:
@@ -64,14 +64,10 @@ def _probabilities(table: Table, rows: Predictions) -> Probabilities:
                 try:
                     proba[row, column] = float(cell.replace(",", "."))
                 except ValueError:
-                    raise table.error(
-                        row, f'{names[column]} is "{cell[:40]}", which is not a number.'
-                    ) from None
+                    raise table.error(row, f'{names[column]} is "{cell[:40]}", which is not a number.') from None
         if first > block.start:
             proba[:, block.start] = 1 - proba[:, first]
         valid = (proba[:, block] >= 0).all(1) & (np.abs(proba[:, block].sum(1) - 1) < 0.02)
         if not valid.all():
-            raise table.error(
-                int(valid.argmin()), f"the probabilities of {head.name} must lie in 0..1 and sum to 1."
-            )
+            raise table.error(int(valid.argmin()), f"the probabilities of {head.name} must lie in 0..1 and sum to 1.")
     return proba

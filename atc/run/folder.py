@@ -29,11 +29,7 @@ class RunFolder:
         """Create the folder or take it over from an earlier run, and hold its lock."""
         from filelock import FileLock, Timeout
 
-        if (
-            self.path.exists()
-            and not (self / MARKER).exists()
-            and (self.path.is_file() or any(self.path.iterdir()))
-        ):
+        if self.path.exists() and not (self / MARKER).exists() and (self.path.is_file() or any(self.path.iterdir())):
             raise AtcError(f"{self.path} already holds something that is not a run. Choose another --out.")
         if (self / "run.json").exists():
             self._check_format((self / "run.json").read_bytes())
@@ -42,9 +38,7 @@ class RunFolder:
         try:
             held = FileLock(self / LOCK, timeout=0).acquire()
         except Timeout:
-            raise AtcError(
-                f"Another atc is running in {self.path}. Wait for it, or choose another --out."
-            ) from None
+            raise AtcError(f"Another atc is running in {self.path}. Wait for it, or choose another --out.") from None
         with held:
             self._sweep()
             try:
@@ -80,20 +74,14 @@ class RunFolder:
         except (ValueError, KeyError, TypeError):
             return
         if version != FORMAT:
-            raise AtcError(
-                f"{self.path} has format {version}, but this atc reads format {FORMAT}. Upgrade atc."
-            )
+            raise AtcError(f"{self.path} has format {version}, but this atc reads format {FORMAT}. Upgrade atc.")
 
     def manifest(self) -> Manifest:
         if not (self / "run.json").is_file():
             if (self / MARKER).exists():
-                raise AtcError(
-                    f"The run in {self.path} has not finished. The same `atc run` command resumes it."
-                )
+                raise AtcError(f"The run in {self.path} has not finished. The same `atc run` command resumes it.")
             runs = sorted(
-                str(path.parent)
-                for place in (self.path, self.path.parent)
-                for path in place.glob("*/run.json")
+                str(path.parent) for place in (self.path, self.path.parent) for path in place.glob("*/run.json")
             )
             nearby = f" Runs nearby: {', '.join(runs[:10])}" if runs else ""
             raise AtcError(f"{self.path} is not a run folder.{nearby}")
@@ -102,9 +90,7 @@ class RunFolder:
         try:
             return Manifest.model_validate_json(content)
         except ValidationError:
-            raise AtcError(
-                f"{self / 'run.json'} is damaged. The same `atc run` command rewrites it."
-            ) from None
+            raise AtcError(f"{self / 'run.json'} is damaged. The same `atc run` command rewrites it.") from None
 
     def publish(self, manifest: Manifest) -> None:
         write_file(self / "run.json", manifest.model_dump_json(indent=1))

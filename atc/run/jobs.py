@@ -223,11 +223,7 @@ class Fit(_TextJob):
                     model.save(partial / str(fold))
             store = rows.store
             report = FitReport(
-                folds=self.folds,
-                seconds=clock(),
-                seconds_a_row=seconds_a_row,
-                origin=store.origin,
-                usage=store.usage,
+                folds=self.folds, seconds=clock(), seconds_a_row=seconds_a_row, origin=store.origin, usage=store.usage
             )
             (partial / "fit.json").write_text(report.model_dump_json(), "utf-8")
         return {}

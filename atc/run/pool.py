@@ -19,7 +19,7 @@ from atc.run.jobs import Job, Order, Site
 T = TypeVar("T")
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_ENVIRONMENT = dict.fromkeys(_THREAD_SETTINGS, "1") | {
+WORKER_ENVIRONMENT = dict.fromkeys(_THREAD_SETTINGS, "1") | {
     "TOKENIZERS_PARALLELISM": "false",
     "PYTHONHASHSEED": "0",
     "PYTHONIOENCODING": "utf-8",
@@ -101,9 +101,7 @@ class Pool:
             except BaseException as error:
                 await worker.stop()
                 if isinstance(error, TimeoutError):
-                    raise JobFailed(
-                        f"a job ran past job_timeout ({self._timeout:g} s)", by_chance=True
-                    ) from None
+                    raise JobFailed(f"a job ran past job_timeout ({self._timeout:g} s)", by_chance=True) from None
                 raise
             self._idle.append(worker)
         if "skip" in answer:
@@ -111,9 +109,7 @@ class Pool:
         if "disk_full" in answer:
             raise OSError(28, "No space left on device", str(self.site.cache))
         if "failure" in answer:
-            raise JobFailed(
-                answer["failure"], answer.get("traceback", ""), by_chance=answer.get("chance", False)
-            )
+            raise JobFailed(answer["failure"], answer.get("traceback", ""), by_chance=answer.get("chance", False))
         return dict(answer["result"])
 
     @asynccontextmanager
@@ -138,9 +134,7 @@ class Pool:
 
     async def _take(self, runtime: str) -> _Worker:
         suitable = [
-            w
-            for w in self._idle
-            if w.process.returncode is None and (not runtime or w.runtime in ("", runtime))
+            w for w in self._idle if w.process.returncode is None and (not runtime or w.runtime in ("", runtime))
         ]
         if suitable:
             worker = max(suitable, key=lambda candidate: candidate.runtime == runtime)
@@ -150,7 +144,7 @@ class Pool:
             pipe = asyncio.subprocess.PIPE
             command = (sys.executable, "-P", "-m", "atc.run.worker")
             process = await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | _ENVIRONMENT, limit=1 << 26
+                *command, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | WORKER_ENVIRONMENT, limit=1 << 26
             )
             worker = _Worker(process, asyncio.create_task(self._relay(process)))
         worker.runtime = runtime or worker.runtime
@@ -164,9 +158,7 @@ class Pool:
             for line in lines:
                 self._output(line.rstrip("\r").rpartition("\r")[2])
 
-    async def _exchange(
-        self, worker: _Worker, job: Job, progress: Callable[[str, float], None]
-    ) -> dict[str, Any]:
+    async def _exchange(self, worker: _Worker, job: Job, progress: Callable[[str, float], None]) -> dict[str, Any]:
         process = worker.process
         assert process.stdin and process.stdout
         process.stdin.write(Order(site=self.site, job=job).model_dump_json().encode() + b"\n")

@@ -28,9 +28,7 @@ class Predictions:
     predicted: dict[str, Labels]
 
     @classmethod
-    def awaiting(
-        cls, dataset: "Dataset", heads: Heads, labels: Labels | None, id_column: str | None
-    ) -> "Predictions":
+    def awaiting(cls, dataset: "Dataset", heads: Heads, labels: Labels | None, id_column: str | None) -> "Predictions":
         """The rows of a table that took no part in training, ready to receive predictions."""
         if labels is None:
             labels = np.full((len(dataset.corpus), len(heads)), -1)
@@ -56,7 +54,7 @@ class Predictions:
 
     @classmethod
     def from_state(cls, heads: Heads, state: dict[str, Any]) -> "Predictions":
-        return cls(**state | {"truth": Truth(heads, *state["truth"])})
+        return cls(truth=Truth(heads, *state.pop("truth")), **state)
 
 
 @dataclass(frozen=True)
@@ -68,11 +66,7 @@ class Results:
     resamples: dict[str, Scores]
 
     def to_state(self) -> dict[str, Any]:
-        return {
-            "oof": self.oof.to_state(),
-            "test": self.test and self.test.to_state(),
-            "resamples": self.resamples,
-        }
+        return {"oof": self.oof.to_state(), "test": self.test and self.test.to_state(), "resamples": self.resamples}
 
     @classmethod
     def load(cls, folder: Path, heads: Heads) -> "Results":

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 import atc
 from atc.data.dataset import Dataset
 from atc.data.heads import Heads
@@ -58,20 +60,11 @@ def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watche
         watcher.note(f"The plugin {package} did not load: {cause}")
     selected = select_models(loaded, registry, options.models)
     if options.models is None:
-        given, used = (
-            {file.resolve() for file in options.plugins},
-            {m.plugin or name for name, m in selected.items()},
-        )
-        selected |= {
-            name: ModelEntry() for name, file in registry.files.items() if file in given and name not in used
-        }
+        given, used = ({file.resolve() for file in options.plugins}, {m.plugin or name for name, m in selected.items()})
+        selected |= {name: ModelEntry() for name, file in registry.files.items() if file in given and name not in used}
     if not selected:
-        raise loaded.origins.error(
-            ("models",), f"lists no model to train.\n{suggest('', registry.models, 'Models')}"
-        )
-    entries = {
-        name: model_entry(loaded, registry, name, m) for name, m in selected.items() if not m.predictions
-    }
+        raise loaded.origins.error(("models",), f"lists no model to train.\n{suggest('', registry.models, 'Models')}")
+    entries = {name: model_entry(loaded, registry, name, m) for name, m in selected.items() if not m.predictions}
     stand_in = _stand_in(loaded, registry, selected, named=options.models is not None)
     metric = recipe_metric(loaded, registry, ("metric",), recipe.metric) if recipe.metric else None
 
@@ -87,7 +80,8 @@ def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watche
             )
             outcomes[name] = Outcome(ModelRecord(name=name), *exchange.import_probabilities(table, oof, test))
 
-    with folder.claim():
+    # On one thread, the stack's sums come out the same on any number of cores.
+    with folder.claim(), threadpool_limits(1):
         _keep_files(folder, [*entries.values(), *([stand_in.entry] if stand_in else [])], plugin_files)
         site = Site(
             folder=folder.path.resolve(),
@@ -102,16 +96,11 @@ def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watche
             entries=entries,
             stand_in=stand_in,
             bench=Bench(
-                _keep_training_rows(folder, task),
-                oof.truth,
-                task.groups,
-                task.folds,
-                corpus.language,
-                recipe.seed,
+                _keep_training_rows(folder, task), oof.truth, task.groups, task.folds, corpus.language, recipe.seed
             ),
             shared=Shared(Pool(site, options.workers or default_workers(), recipe.job_timeout, watcher.note)),
             watcher=watcher,
-            test_corpus=task.test and keep_corpus(site.cache, task.test.corpus),
+            test_corpus=keep_corpus(site.cache, task.test.corpus) if task.test else None,
             test_rows=len(test.ids) if test else 0,
             budget=recipe.time_budget,
             started=started,
@@ -123,8 +112,8 @@ def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watche
                 oof.proba[name] = outcome.oof
             if test and outcome.test is not None:
                 test.proba[name] = outcome.test
-            if name in entries and (file := registry.files.get(entries[name].model.name)):
-                outcome.record.plugin_file = file.name
+            if name in entries and (source := registry.files.get(entries[name].model.name)):
+                outcome.record.plugin_file = source.name
 
         results, verdict = score_run(
             folder / "results", metric, _metric_code(metric), oof, test, selected.keys() - entries.keys()
@@ -185,9 +174,7 @@ def _describe(task: Task, metric: Metric) -> str:
     dialogues = f" in {corpus.dialogue[-1] + 1:,} dialogues" if corpus.dialogue else ""
     unlabelled = f", {len(corpus) - len(task.rows):,} unlabelled" if len(corpus) > len(task.rows) else ""
     heads = ", ".join(
-        f'{head.name} (positive class "{head.classes[1]}")'
-        if head.size == 2
-        else f"{head.name} ({head.size} classes)"
+        f'{head.name} (positive class "{head.classes[1]}")' if head.size == 2 else f"{head.name} ({head.size} classes)"
         for head in task.heads
     )
     return (
@@ -200,7 +187,7 @@ def _empty_predictions(task: Task, id_column: str | None) -> tuple[Predictions, 
     ids = task.train.ids(id_column)
     truth = Truth(task.heads, task.labels, task.train.dialogue[task.rows])
     oof = Predictions([ids[row] for row in task.rows], truth, task.groups, task.folds, {}, {})
-    return oof, task.test and Predictions.awaiting(task.test, task.heads, task.test_labels, id_column)
+    return oof, Predictions.awaiting(task.test, task.heads, task.test_labels, id_column) if task.test else None
 
 
 def _keep_files(folder: RunFolder, entries: Sequence[Entry], plugin_files: Sequence[Path]) -> None:
@@ -237,9 +224,7 @@ def _records(outcomes: dict[str, Outcome], verdict: Verdict) -> list[ModelRecord
     records = [outcome.record for outcome in outcomes.values()]
     stack = ModelRecord(name="stack", status="skipped", cause="no model finished")
     if verdict.ranked:
-        shares = dict(
-            zip((r.name for r in records if r.status == "ok"), verdict.ranked.blend.shares, strict=True)
-        )
+        shares = dict(zip((r.name for r in records if r.status == "ok"), verdict.ranked.blend.shares, strict=True))
         used = [record for record in records if shares.get(record.name)]
         speeds = [record.rows_per_second for record in used if record.rows_per_second]
         stack = ModelRecord(
@@ -271,9 +256,6 @@ def _write_submission(folder: RunFolder, manifest: Manifest, dataset: Dataset) -
     assert test
     order = dataset.table_order
     text = submission(
-        manifest.columns.id,
-        [test.ids[row] for row in order],
-        test.truth.heads,
-        test.predicted["stack"][order],
+        manifest.columns.id, [test.ids[row] for row in order], test.truth.heads, test.predicted["stack"][order]
     )
     write_file(folder / "submission.csv", text)

@@ -62,13 +62,9 @@ def _score(
         verdict.ranked = stacked.ensemble
         own = [name not in imported for name in names]
         if any(own):
-            verdict.deployed = (
-                stacked.ensemble if all(own) else choose_ensemble(metric, truth, members[own], oof.folds)
-            )
+            verdict.deployed = stacked.ensemble if all(own) else choose_ensemble(metric, truth, members[own], oof.folds)
         if test:
-            test.proba["stack"] = stacked.ensemble.blend.apply(
-                truth.heads, np.stack([test.proba[n] for n in names])
-            )
+            test.proba["stack"] = stacked.ensemble.blend.apply(truth.heads, np.stack([test.proba[n] for n in names]))
 
     thresholds["majority"] = [0.5] * len(truth.heads)
     for rows in filter(None, (oof, test)):
@@ -85,10 +81,7 @@ def _score(
             thresholds=thresholds[name],
         )
         if test and test.labelled:
-            scores.test, scores.test_interval = (
-                test.score(metric, name),
-                interval(test.resampled(metric, name)),
-            )
+            scores.test, scores.test_interval = (test.score(metric, name), interval(test.resampled(metric, name)))
     if verdict.ranked:
         losses = losses_without(metric, truth, members, oof.folds) if len(names) > 1 else [None]
         for name, weight, loss in zip(names, verdict.ranked.blend.shares, losses, strict=True):

@@ -75,9 +75,7 @@ class Trainer:
                 await together(self._guarded(name, self._prepare) for name in self.entries)
                 with self._planned():
                     self._search = asyncio.create_task(self._search_windows())
-                    await self._until_deadline(
-                        [self._guarded(name, self._train) for name in self._unfinished]
-                    )
+                    await self._until_deadline([self._guarded(name, self._train) for name in self._unfinished])
         finally:
             await self.shared.close()
 
@@ -100,9 +98,7 @@ class Trainer:
     def _give_up(self, name: str, error: Skip | JobFailed) -> ModelRecord:
         # The run folder keeps no path of this machine.
         cause = re.sub(r"(?<![\w:/.])(?:[A-Za-z]:\\|/)(?:[^\s/\\'\"]+[/\\])+", "", str(error))
-        record = ModelRecord(
-            name=name, status="skipped" if isinstance(error, Skip) else "failed", cause=cause
-        )
+        record = ModelRecord(name=name, status="skipped" if isinstance(error, Skip) else "failed", cause=cause)
         if isinstance(error, JobFailed):
             self.watcher.note(f"{name} failed:\n{error.traceback or error}")
         if name in self.entries:
@@ -118,9 +114,7 @@ class Trainer:
                 late = self.budget and time.monotonic() - self.started > DEADLINE_SHARE * self.budget
                 if late and any(outcome.oof is not None for outcome in self.outcomes.values()):
                     for name in self._unfinished:
-                        self._give_up(
-                            name, Skip("the time budget ran out; the same command carries on with it")
-                        )
+                        self._give_up(name, Skip("the time budget ran out; the same command carries on with it"))
                     return
             everything.result()
         finally:
@@ -142,18 +136,12 @@ class Trainer:
         test_share = self.test_rows / len(bench.folds)
         fits = bench.fold_count * entry.seeds
         folds = estimate.cost * fits
-        trial = (
-            estimate.cost
-            * min(entry.tuning_folds, bench.fold_count)
-            * min(1, entry.sample / len(bench.folds))
-        )
+        trial = estimate.cost * min(entry.tuning_folds, bench.fold_count) * min(1, entry.sample / len(bench.folds))
         features = {need.folder: need.cost * (1 + test_share) for need in estimate.features if not need.ready}
         left = self.dispatchers[name].track.left
         left["folds"], left["predicting"] = folds, estimate.predict_cost * fits * test_share
         left["test features"] = left.get("features", 0) * test_share
-        self._costs[name] = Cost(
-            folds + left["predicting"], trial, features, entry.trials if entry.space else 0
-        )
+        self._costs[name] = Cost(folds + left["predicting"], trial, features, entry.trials if entry.space else 0)
         return self._costs[name]
 
     @contextmanager
@@ -201,14 +189,9 @@ class Trainer:
     def _tuning_file(self, entry: Entry) -> Path:
         bench, metric = self.bench, entry.tuning_metric
         search = (entry.space, entry.trials, entry.tuning_folds, entry.sample, metric and metric.name)
-        code = (
-            model_code(entry.model),
-            core_digest("run/tuning.py", "ensemble/blend.py", "ensemble/metrics.py"),
-        )
+        code = (model_code(entry.model), core_digest("run/tuning.py", "ensemble/blend.py", "ensemble/metrics.py"))
         return (
-            self.folder
-            / "tuning"
-            / f"{digest(code, self._settled[entry.name], search, bench.data, bench.seed)}.json"
+            self.folder / "tuning" / f"{digest(code, self._settled[entry.name], search, bench.data, bench.seed)}.json"
         )
 
     async def _tuned(self, entry: Entry) -> Tuned:
@@ -235,10 +218,7 @@ class Trainer:
         tuned = await self._tuned(entry)
         dispatcher.track.stage = "fitting folds"
         folds, scope = range(bench.fold_count), Training(data=bench.data)
-        repeats = [
-            dispatcher.fit_jobs(tuned.best, scope, folds, bench.seed + n, keep=True)
-            for n in range(entry.seeds)
-        ]
+        repeats = [dispatcher.fit_jobs(tuned.best, scope, folds, bench.seed + n, keep=True) for n in range(entry.seeds)]
         jobs = [job for repeat in repeats for job in repeat]
         if missing := sum(not job.out.exists() for job in jobs):
             await self._estimate(name, tuned.best)
@@ -259,13 +239,8 @@ class Trainer:
         usage = Usage()
         for report in reports:
             usage.add(report.usage)
-        seconds_a_row = sum(r.seconds_a_row for r in reports) + sum(usage.transforming.values()) / len(
-            self.bench.folds
-        )
-        stored = [
-            *(job.out for job in jobs),
-            *(self.folder / "features" / state for state in usage.states.values()),
-        ]
+        seconds_a_row = sum(r.seconds_a_row for r in reports) + sum(usage.transforming.values()) / len(self.bench.folds)
+        stored = [*(job.out for job in jobs), *(self.folder / "features" / state for state in usage.states.values())]
         usage.add(tuned.usage)
         shared_seconds = sum(usage.fitting.values()) + sum(usage.transforming.values())
         return ModelRecord(

@@ -111,9 +111,7 @@ def new_study(entry: Entry, metric: Metric | None, seed: int) -> "optuna.Study":
 
 def ask(study: "optuna.Study", entry: Entry) -> tuple["optuna.Trial", dict[str, Any]]:
     trial = study.ask({name: distribution(values) for name, values in entry.space.items()})
-    return trial, {
-        name: json.loads(v) if entry.space[name].choices else v for name, v in trial.params.items()
-    }
+    return trial, {name: json.loads(v) if entry.space[name].choices else v for name, v in trial.params.items()}
 
 
 async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
@@ -147,9 +145,7 @@ async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
         for _ in range(min(WAVE, entry.trials - len(attempts))):
             trial, values = ask(study, entry)
             wave.append(
-                _Attempt(
-                    trial, Trial(values=values, state="complete", score=None, folds=0), entry.setup(values)
-                )
+                _Attempt(trial, Trial(values=values, state="complete", score=None, folds=0), entry.setup(values))
             )
         for number, step in enumerate(steps):
             await together(advance(attempt, step) for attempt in wave if attempt.record.state == "complete")
@@ -164,9 +160,7 @@ async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
             study.tell(attempt.trial, score, state[attempt.record.state])
         attempts += wave
         await asyncio.sleep(0)
-    tuned = Tuned(
-        best=attempts[study.best_trial.number].setup, trials=[attempt.record for attempt in attempts]
-    )
+    tuned = Tuned(best=attempts[study.best_trial.number].setup, trials=[attempt.record for attempt in attempts])
     for attempt in attempts:
         for report in attempt.reports:
             tuned.seconds += report.seconds

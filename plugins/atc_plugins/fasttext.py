@@ -73,7 +73,8 @@ class FastText(atc.PerHeadModel):
         for row, (names, values) in enumerate(zip(*model.predict(self._lines(texts), k=-1), strict=True)):
             proba[row, [int(name.removeprefix("__label__")) for name in names]] = values
         proba += 1e-9
-        return proba / proba.sum(1, keepdims=True)
+        proba /= proba.sum(1, keepdims=True)
+        return proba
 
     @classmethod
     def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:

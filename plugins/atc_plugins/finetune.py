@@ -19,16 +19,10 @@ _MIN_STEPS_AN_EPOCH = 40
 
 
 class FinetuneParams(EncoderParams, NeuralParams):
-    learning_rate: float = atc.tuned(
-        2e-4, 5e-5, 4e-4, log=True, gt=0, about="Peak learning rate of the top layer."
-    )
-    layers: Annotated[int, Field(ge=1)] | Literal["all"] = atc.fixed(
-        2, about="Layers to tune; `all` adds embeddings."
-    )
+    learning_rate: float = atc.tuned(2e-4, 5e-5, 4e-4, log=True, gt=0, about="Peak learning rate of the top layer.")
+    layers: Annotated[int, Field(ge=1)] | Literal["all"] = atc.fixed(2, about="Layers to tune; `all` adds embeddings.")
     top: int | None = atc.fixed(None, ge=1, about="The highest layer used; else tuning starts at two thirds.")
-    layer_decay: float = atc.fixed(
-        0.9, gt=0, le=1, about="Factor on the learning rate from a layer to the one below."
-    )
+    layer_decay: float = atc.fixed(0.9, gt=0, le=1, about="Factor on the learning rate from a layer to the one below.")
     epochs: int = atc.fixed(2, ge=1, about="Most passes; the learning rate falls to zero over them.")
     batch_size: int = atc.fixed(1024, ge=16, about="Tokens a batch.")
 
@@ -79,9 +73,7 @@ class Finetune(NeuralModel):
     def batches(self, texts: atc.Texts, shuffle: np.random.Generator | None) -> list[atc.Rows]:
         packs, tokens = Packs.of(texts, self.params.source), self.params.batch_size
         if shuffle:
-            tokens = min(
-                tokens, int(np.diff(packs.starts)[packs.owned_by(texts.rows)].sum()) // _MIN_STEPS_AN_EPOCH
-            )
+            tokens = min(tokens, int(np.diff(packs.starts)[packs.owned_by(texts.rows)].sum()) // _MIN_STEPS_AN_EPOCH)
         return packs.batches(texts.rows, tokens, shuffle)
 
     def inputs(self, texts: atc.Texts) -> Sequence[Any]:
@@ -92,9 +84,7 @@ class Finetune(NeuralModel):
         batch = packs.owned_by(texts.rows)
         places, real = packs.padded(batch)
         states = stored_states(texts.feature(self._trunk)["states"], places) if self._trunk else None
-        weights = pooling_weights(
-            packs.spans_in(batch), texts.rows, real.shape, side_offsets(texts.window)[1:]
-        )
+        weights = pooling_weights(packs.spans_in(batch), texts.rows, real.shape, side_offsets(texts.window)[1:])
         return packs.inputs(places, real), states, weights, turn_taking(texts).toarray()
 
     def rate_scale(self, network: Any, parameter: str) -> float:
@@ -102,9 +92,7 @@ class Finetune(NeuralModel):
             return 20.0 if "indicators" in parameter else 1.0
         tensor, encoder = network.get_parameter(parameter), network.encoder
         owners = (
-            int(number)
-            for number, layer in encoder.layers.items()
-            if any(tensor is p for p in layer.parameters())
+            int(number) for number, layer in encoder.layers.items() if any(tensor is p for p in layer.parameters())
         )
         return float(self.params.layer_decay ** (encoder.stop - max(owners, default=0)))
 

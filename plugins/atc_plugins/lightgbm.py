@@ -23,23 +23,16 @@ class LightGBM(atc.PerHeadModel):
         learning_rate: float = atc.tuned(0.06, 0.04, 0.15, log=True, gt=0, about="Shrinkage of each tree.")
         leaves: int = atc.tuned(12, 4, 48, log=True, ge=2, about="Leaves a tree.")
         min_rows: int = atc.tuned(30, 5, 120, log=True, ge=1, about="Fewest rows in a leaf.")
-        column_share: float = atc.tuned(
-            0.3, 0.1, 0.6, gt=0, le=1, about="Share of the columns that a tree sees."
-        )
+        column_share: float = atc.tuned(0.3, 0.1, 0.6, gt=0, le=1, about="Share of the columns that a tree sees.")
         rounds: int = atc.fixed(600, ge=1, about="Most boosting rounds.")
         topics: int = atc.fixed(64, ge=1, le=1024, about="SVD dimensions.")
 
     params: Params
 
     def _columns(self, texts: atc.Texts) -> NDArray[np.float32]:
-        features = [
-            TfIdf(characters=character_ngrams(texts.language), part=p) for p in parts_of(texts.corpus)
-        ]
+        features = [TfIdf(characters=character_ngrams(texts.language), part=p) for p in parts_of(texts.corpus)]
         topics = [texts.feature(Topics(tfidf=f, size=self.params.topics))["vectors"] for f in features]
-        blocks = [
-            structure(texts, texts.feature(features[0])["matrix"]),
-            *(part[texts.rows] for part in topics),
-        ]
+        blocks = [structure(texts, texts.feature(features[0])["matrix"]), *(part[texts.rows] for part in topics)]
         for offset in (offset for offset in texts.window.offsets if abs(offset) == 1):
             rows = texts.neighbours(offset)
             blocks.append(np.where(rows[:, None] < 0, np.nan, topics[0][rows, :_NEIGHBOUR_TOPICS]))

@@ -19,21 +19,15 @@ class Linear(atc.Model):
 
     class Params(atc.Params):
         c: float = atc.tuned(1.0, 0.1, 100, log=True, gt=0, about="Inverse strength of the L2 penalty.")
-        context_weight: float = atc.tuned(
-            0.5, 0.1, 1, ge=0, about="Scale of the neighbouring turns' n-grams."
-        )
+        context_weight: float = atc.tuned(0.5, 0.1, 1, ge=0, about="Scale of the neighbouring turns' n-grams.")
         words: int = atc.fixed(2, ge=0, le=5, about="Longest word n-gram.")
-        characters: int | None = atc.fixed(
-            None, ge=1, le=8, about="Longest character n-gram; else by language."
-        )
+        characters: int | None = atc.fixed(None, ge=1, le=8, about="Longest character n-gram; else by language.")
 
     params: Params
 
     def _design(self, texts: atc.Texts) -> Design:
         characters = self.params.characters or character_ngrams(texts.language)
-        features = [
-            TfIdf(words=self.params.words, characters=characters, part=p) for p in parts_of(texts.corpus)
-        ]
+        features = [TfIdf(words=self.params.words, characters=characters, part=p) for p in parts_of(texts.corpus)]
         matrices = [texts.feature(feature)["matrix"] for feature in features]
         matrix = matrices[0] if len(matrices) == 1 else sparse.hstack(matrices, "csr")
         return Design(texts, matrix, self.params.context_weight, speakers=0.5)

@@ -19,9 +19,7 @@ class Roberta(Probe):
     name = "roberta"
 
     class Params(ProbeParams):
-        encoder: atc.File | None = atc.fixed(
-            "roberta", about="A RoBERTa preset, Hugging Face name or folder."
-        )
+        encoder: atc.File | None = atc.fixed("roberta", about="A RoBERTa preset, Hugging Face name or folder.")
 
 
 @atc.hookimpl

@@ -28,7 +28,7 @@ class ProbeParams(FrozenParams):
 @lru_cache(maxsize=1)
 def _directions(inputs: int, count: int) -> Matrix:
     # The legacy generator's stream is frozen, so a saved head finds the same directions under any NumPy.
-    return (np.random.RandomState(0).standard_normal((inputs, count)) * (4 / count) ** 0.5).astype(np.float32)
+    return np.asarray(np.random.RandomState(0).standard_normal((inputs, count)) * 2 / count**0.5, np.float32)
 
 
 class Probe(atc.Model):

@@ -21,9 +21,7 @@ class TurnSequence(NeuralModel):
     window = atc.Window(3, 3)
 
     class Params(FrozenParams, NeuralParams):
-        learning_rate: float = atc.tuned(
-            2e-3, 5e-4, 5e-3, log=True, gt=0, about="Peak learning rate of AdamW."
-        )
+        learning_rate: float = atc.tuned(2e-3, 5e-4, 5e-3, log=True, gt=0, about="Peak learning rate of AdamW.")
         dropout: float = atc.tuned(0.3, 0.1, 0.5, ge=0, lt=1, about="Dropout of the turn vectors.")
         epochs: int = atc.fixed(4, ge=1, about="Most passes; the learning rate falls to zero over them.")
         components: int = atc.fixed(384, ge=1, about="Principal components read of each turn's vector.")

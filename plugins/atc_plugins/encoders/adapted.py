@@ -59,9 +59,7 @@ class AdaptedSlice(Slice):
             self._skip(layers)
             [restarted] = self(*inputs, lower, [self.stop])
         if not torch.allclose(whole, restarted, rtol=1e-3, atol=1e-3):
-            raise atc.AtcError(
-                "this architecture cannot start from cached states; fine-tune it with layers: all"
-            )
+            raise atc.AtcError("this architecture cannot start from cached states; fine-tune it with layers: all")
 
     def _oriented(self, states: Tensor) -> Tensor:
         return states.transpose(0, 1) if self._time_major else states
@@ -105,13 +103,9 @@ def _load(checkpoint: Checkpoint) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    settings = {"local_files_only": True, "trust_remote_code": False, "dtype": torch.float32}
-    model, report = transformers.AutoModel.from_pretrained(
-        checkpoint.folder, output_loading_info=True, **settings
-    )
-    if absent := sorted(
-        name for name in report["missing_keys"] if "pooler" not in name and "decoder" not in name
-    ):
+    settings: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False, "dtype": torch.float32}
+    model, report = transformers.AutoModel.from_pretrained(checkpoint.folder, output_loading_info=True, **settings)
+    if absent := sorted(name for name in report["missing_keys"] if "pooler" not in name and "decoder" not in name):
         raise atc.AtcError(f'the encoder\'s weights lack "{absent[0]}", so they do not match its config.json')
     model.config.use_cache = False
     return model.get_encoder() if model.config.is_encoder_decoder else model

@@ -84,6 +84,4 @@ def architecture_of(config: dict[str, object]) -> Architecture | None:
 
 
 def activation_of(config: dict[str, object]) -> str:
-    return str(
-        next(filter(None, map(config.get, ("hidden_act", "activation", "activation_function"))), "gelu")
-    )
+    return str(next(filter(None, map(config.get, ("hidden_act", "activation", "activation_function"))), "gelu"))

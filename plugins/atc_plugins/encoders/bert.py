@@ -22,9 +22,7 @@ _ACTIVATIONS = {"gelu": nn.GELU(), "gelu_new": nn.GELU("tanh"), "relu": nn.ReLU(
 
 def relative_positions(reach: int, size: int) -> Tensor:
     """NEZHA's fixed table: interleaved sines and cosines, for distances from `-reach` to `reach`."""
-    angles = torch.arange(2 * reach + 1)[:, None] * torch.exp(
-        torch.arange(0, size, 2) * -math.log(10_000) / size
-    )
+    angles = torch.arange(2 * reach + 1)[:, None] * torch.exp(torch.arange(0, size, 2) * -math.log(10_000) / size)
     return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
 
 
@@ -72,8 +70,8 @@ class _Layer(nn.Module):
         mixed = self.mix(mixed.transpose(1, 2).reshape(packs, steps, size))
         states = self.mix_norm(states + functional.dropout(mixed, _DROPOUT, self.training))
         output = self.down(self.activation(self.up(states)))
-        states = self.norm(states + functional.dropout(output, _DROPOUT, self.training))
-        return states
+        result: Tensor = self.norm(states + functional.dropout(output, _DROPOUT, self.training))
+        return result
 
 
 class BertSlice(Slice):
@@ -84,9 +82,7 @@ class BertSlice(Slice):
         weights = Weights(checkpoint)
         prefixes = {str(number + 1): names.layer.format(number) for number in range(start, stop)}
         # ALBERT's layers all have one name, and so stay one module.
-        built = {
-            prefix: _Layer(weights, names, prefix, checkpoint) for prefix in dict.fromkeys(prefixes.values())
-        }
+        built = {prefix: _Layer(weights, names, prefix, checkpoint) for prefix in dict.fromkeys(prefixes.values())}
         self.layers = nn.ModuleDict({number: built[prefix] for number, prefix in prefixes.items()})
         relative = None
         if names.positions is None:
@@ -98,18 +94,14 @@ class BertSlice(Slice):
             self.positions = weights.table(names.positions) if names.positions else None
             self.types = weights.table(names.types) if names.types else None
             self.first_position = names.first_position
-            self.norm = weights.norm(
-                names.embedding_norm, checkpoint.setting("layer_norm_eps", default=names.epsilon)
-            )
+            self.norm = weights.norm(names.embedding_norm, checkpoint.setting("layer_norm_eps", default=names.epsilon))
             widened = names.projection and f"{names.projection}.weight" in weights
             self.widen = weights.linear(str(names.projection)) if widened else nn.Identity()
 
     def _embed(self, ids: Tensor, types: Tensor) -> Tensor:
         vectors = self.perturbation(self.tokens(ids))
         if self.positions:
-            vectors = (
-                vectors + self.positions.weight[self.first_position : self.first_position + ids.shape[1]]
-            )
+            vectors = vectors + self.positions.weight[self.first_position : self.first_position + ids.shape[1]]
         if self.types:
             vectors = vectors + self.types(types.clamp(max=self.types.num_embeddings - 1))
         states: Tensor = self.widen(functional.dropout(self.norm(vectors), _DROPOUT, self.training))

@@ -14,9 +14,7 @@ class Classifier(nn.Module):
         self.head = head
         nn.init.normal_(head.vectors.weight, std=0.005)
 
-    def forward(
-        self, tokens: list[Tensor], states: Tensor | None, weights: list[Tensor], indicators: Tensor
-    ) -> Tensor:
+    def forward(self, tokens: list[Tensor], states: Tensor | None, weights: list[Tensor], indicators: Tensor) -> Tensor:
         [states] = self.encoder(*tokens, states, [self.encoder.stop])
         logits: Tensor = self.head(pool(states, *weights)[:, None], indicators)
         return logits

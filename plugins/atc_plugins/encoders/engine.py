@@ -66,9 +66,7 @@ def encode(
         places, real = packs.padded(batch)
         given = None if lower is None else stored_states(lower, places)
         with torch.inference_mode():
-            outputs = network(
-                *to_device((*packs.inputs(places, real), given), device), taps or [network.stop]
-            )
+            outputs = network(*to_device((*packs.inputs(places, real), given), device), taps or [network.stop])
             if states is not None:
                 states[places[real]] = outputs[-1].to("cpu", torch.bfloat16).view(torch.int16).numpy()[real]
             if vectors is not None:

@@ -78,9 +78,7 @@ def _download(name: str, revision: str | None) -> Checkpoint:
         info = huggingface_hub.HfApi().model_info(name, revision=revision, timeout=TIMEOUT_SECONDS)
         files = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
         weights = next(filter(None, ([f for f in files if fnmatch(f, pattern)] for pattern in _WEIGHTS)), [])
-        small = [
-            file for file in files if any(fnmatch(file, pattern) for pattern in _VOCABULARIES + _SETTINGS)
-        ]
+        small = [file for file in files if any(fnmatch(file, pattern) for pattern in _VOCABULARIES + _SETTINGS)]
         # The config comes last, so that an interrupted download never passes for a whole one.
         for file in (*small, *weights, "config.json"):
             path = huggingface_hub.hf_hub_download(name, file, revision=revision, tqdm_class=_progress(name))
@@ -116,8 +114,6 @@ def _progress(name: str) -> Any:
         def update(self, n: float = 1) -> None:
             self.n += n
             if self.total and self.total > 1e6:
-                atc.report_progress(
-                    f"downloading {Path(name).name}, {self.total / 1e6:,.0f} MB,", self.n / self.total
-                )
+                atc.report_progress(f"downloading {Path(name).name}, {self.total / 1e6:,.0f} MB,", self.n / self.total)
 
     return Progress

@@ -38,9 +38,7 @@ class _MaskedLM(nn.Module):
         names = next((names for names in _HEADS if names[2] in weights), None)
         self.fresh = names is None
         dense = weights.linear(names[0]) if names else nn.Linear(checkpoint.size, size)
-        self.head = nn.Sequential(
-            dense, nn.GELU(), weights.norm(names[1], 1e-12) if names else nn.LayerNorm(size)
-        )
+        self.head = nn.Sequential(dense, nn.GELU(), weights.norm(names[1], 1e-12) if names else nn.LayerNorm(size))
         self.head_bias = nn.Parameter(weights[names[2]].clone() if names else torch.zeros(vocabulary))
 
     def forward(self, ids: Tensor, types: Tensor, visible: Tensor, chosen: Tensor) -> Tensor:
@@ -61,7 +59,8 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
     layouts = [Packs(**lay_out(one, encoder)) for one in corpora]
     offsets = np.cumsum([0, *map(len, corpora)])
     special = [*tokenizer.head, *tokenizer.middle, *tokenizer.tail]
-    random, losses = np.random.default_rng(0), []
+    random, mask = np.random.default_rng(0), np.array(tokenizer.mask)
+    losses: list[float] = []
 
     def batches(shuffle: np.random.Generator) -> list[atc.Rows]:
         every = [
@@ -80,14 +79,10 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
         # BERT's mix: most become the mask token, a tenth another token, and a tenth stay.
         fate = random.random(ids.shape)
         noisy = np.select(
-            [chosen & (fate < 0.8), chosen & (fate < 0.9)],
-            [tokenizer.mask, random.choice(packs.ids, ids.shape)],
-            ids,
+            [chosen & (fate < 0.8), chosen & (fate < 0.9)], [mask, random.choice(packs.ids, ids.shape)], ids
         )
         logits = session.forward((noisy, types, visible, chosen)).float()
-        total = functional.cross_entropy(
-            logits, torch.as_tensor(ids[chosen], device=logits.device), reduction="sum"
-        )
+        total = functional.cross_entropy(logits, torch.as_tensor(ids[chosen], device=logits.device), reduction="sum")
         mean: Tensor = total / max(1, chosen.sum())
         losses.append(mean.item())
         return mean * len(rows)
@@ -96,10 +91,7 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
         network: Any = session.network
         params = NeuralParams(learning_rate=_LEARNING_RATE, epochs=encoder.pretrain_epochs)
         session.train(
-            params,
-            batches,
-            loss,
-            rate_scale=lambda name: 20 if network.fresh and name.startswith("head") else 1,
+            params, batches, loss, rate_scale=lambda name: 20 if network.fresh and name.startswith("head") else 1
         )
         weights = {name: tensor.half().cpu().numpy() for name, tensor in network.encoder.state_dict().items()}
     return {"weights": weights, "losses": losses}

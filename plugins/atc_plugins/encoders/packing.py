@@ -77,9 +77,7 @@ class _Layout:
                 continue
             free = room - len(tokens[start]) - 1
             earlier = range(start - 1, -1, -1)
-            before = list(
-                _nearest(tokens, earlier, min(free, int(room * (0.5 if singly else _OVERLAP_BEFORE))))
-            )[::-1]
+            before = list(_nearest(tokens, earlier, min(free, int(room * (0.5 if singly else _OVERLAP_BEFORE)))))[::-1]
             free -= sum(len(ids) + 1 for _, ids in before)
             stop = start + 1
             while not singly and stop < len(tokens):
@@ -90,9 +88,7 @@ class _Layout:
                 stop += 1
             after = [] if causal else list(_nearest(tokens, range(stop, len(tokens)), free))
             own = [(turn, tokens[turn]) for turn in range(start, stop)]
-            self._add_pack(
-                [(first + turn, ids, start <= turn < stop) for turn, ids in (*before, *own, *after)]
-            )
+            self._add_pack([(first + turn, ids, start <= turn < stop) for turn, ids in (*before, *own, *after)])
             start = stop
 
 
@@ -117,9 +113,7 @@ def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
     checkpoint = encoder.checkpoint
     tokenizer = load_tokenizer(checkpoint)
     positions = checkpoint.setting("max_position_embeddings", "n_positions", default=-1)
-    layout = _Layout(
-        tokenizer, min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens
-    )
+    layout = _Layout(tokenizer, min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens)
     tokens = tokenizer.encode(corpus.turns)
     packed = corpus.dialogue is not None and corpus.second is None
     causal = packed and corpus.max_after is not None
@@ -129,9 +123,7 @@ def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
         for first, stop in sorted(set(zip(*(edge.tolist() for edge in corpus.bounds), strict=True))):
             layout.add_dialogue(first, tokens[first:stop], causal=causal, singly=singly)
     else:
-        seconds: Sequence[list[int] | None] = (
-            tokenizer.encode(corpus.second) if corpus.second else [None] * len(tokens)
-        )
+        seconds: Sequence[list[int] | None] = tokenizer.encode(corpus.second) if corpus.second else [None] * len(tokens)
         for row, (first_ids, second_ids) in enumerate(zip(tokens, seconds, strict=True)):
             layout.add_text(row, first_ids, second_ids)
     spans = np.array(layout.spans, np.int64)
@@ -192,9 +184,7 @@ class Packs:
         real = steps < lengths[:, None]
         return (self.starts[packs, None] + steps) * real, real
 
-    def inputs(
-        self, places: atc.Rows, real: NDArray[np.bool_]
-    ) -> tuple[atc.Rows, atc.Rows, NDArray[np.bool_]]:
+    def inputs(self, places: atc.Rows, real: NDArray[np.bool_]) -> tuple[atc.Rows, atc.Rows, NDArray[np.bool_]]:
         """Token ids, token types, and a `[packs, 1 or steps, steps]` mask of what each token may see."""
         visible = real[:, None]
         if self.turns is not None:
@@ -202,20 +192,14 @@ class Packs:
             visible = visible & (turns[:, None] <= turns[:, :, None])
         return self.ids[places].astype(np.int64), self.types[places].astype(np.int64), visible
 
-    def batches(
-        self, rows: atc.Rows, tokens: int, shuffle: np.random.Generator | None = None
-    ) -> list[atc.Rows]:
+    def batches(self, rows: atc.Rows, tokens: int, shuffle: np.random.Generator | None = None) -> list[atc.Rows]:
         """Positions in `rows`, batched by length up to a budget of tokens. Rows of one pack stay together."""
         packs, leaders, unit = np.unique(self.first_pack[rows], return_index=True, return_inverse=True)
         lengths, counts = self.starts[packs + 1] - self.starts[packs], self.pack_count[rows[leaders]]
-        order = np.argsort(
-            -lengths * (shuffle.uniform(0.85, 1.15, len(packs)) if shuffle else 1), kind="stable"
-        )
+        order = np.argsort(-lengths * (shuffle.uniform(0.85, 1.15, len(packs)) if shuffle else 1), kind="stable")
         batch_of = np.empty(len(packs), np.int64)
         batch = width = held = 0
-        for index, length, count in zip(
-            order.tolist(), lengths[order].tolist(), counts[order].tolist(), strict=True
-        ):
+        for index, length, count in zip(order.tolist(), lengths[order].tolist(), counts[order].tolist(), strict=True):
             if held and max(width, length) * (held + count) > tokens:
                 batch, width, held = batch + 1, 0, 0
             batch_of[index], width, held = batch, max(width, length), held + count

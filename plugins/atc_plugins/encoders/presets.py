@@ -4,10 +4,7 @@ import atc
 
 
 def _sizes(family: str, sizes: str, **patterns: str) -> dict[str, dict[str, str]]:
-    return {
-        f"{family}-{size}": {lang: name.format(size) for lang, name in patterns.items()}
-        for size in sizes.split()
-    }
+    return {f"{family}-{size}": {lang: name.format(size) for lang, name in patterns.items()} for size in sizes.split()}
 
 
 PRESETS: dict[str, dict[str, str]] = {

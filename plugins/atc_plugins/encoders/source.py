@@ -60,18 +60,10 @@ class EncoderParams(atc.Params):
         about="A Hugging Face name, a folder or a preset; else by language. A family alone means its base size. "
         f"Presets: {', '.join(PRESETS)}.",
     )
-    revision: str | None = atc.fixed(
-        None, about="A commit of the hub model; else the one that is downloaded."
-    )
-    max_tokens: int = atc.fixed(
-        256, ge=16, le=8192, about="Tokens a pack; longer texts are chunked and pooled."
-    )
-    pretrain_epochs: int = atc.fixed(
-        0, ge=0, about="Epochs of further masked-LM training on the training text."
-    )
-    pretrain_text: atc.File | None = atc.fixed(
-        None, about="More text for that: a UTF-8 file, one text a line."
-    )
+    revision: str | None = atc.fixed(None, about="A commit of the hub model; else the one that is downloaded.")
+    max_tokens: int = atc.fixed(256, ge=16, le=8192, about="Tokens a pack; longer texts are chunked and pooled.")
+    pretrain_epochs: int = atc.fixed(0, ge=0, about="Epochs of further masked-LM training on the training text.")
+    pretrain_text: atc.File | None = atc.fixed(None, about="More text for that: a UTF-8 file, one text a line.")
 
     @property
     def source(self) -> Encoder:

@@ -19,27 +19,21 @@ class Tokenizer:
         backend.no_truncation()
         known, rows = backend.get_vocab_size(), checkpoint.setting("vocab_size")
         if not rows / 2 <= known <= rows:
-            raise atc.AtcError(
-                f"the encoder's tokenizer has {known:,} tokens, which does not fit its {rows:,} vectors"
-            )
+            raise atc.AtcError(f"the encoder's tokenizer has {known:,} tokens, which does not fit its {rows:,} vectors")
         sample = backend.encode("a", "a")
         first, second = ([n for n, part in enumerate(sample.sequence_ids) if part == side] for side in (0, 1))
         self.head: list[int] = sample.ids[: first[0]]
         self.tail: list[int] = sample.ids[second[-1] + 1 :] or self.encode(["\n"])[0]
         self.middle: list[int] = sample.ids[first[-1] + 1 : second[0]] or self.tail
         self.second_type: int = sample.type_ids[second[0]]
-        self.mask: int | None = next(
-            (n for n in map(backend.token_to_id, ("[MASK]", "<mask>")) if n is not None), None
-        )
+        self.mask: int | None = next((n for n in map(backend.token_to_id, ("[MASK]", "<mask>")) if n is not None), None)
         # A text that spells out a special token stays text.
         backend.encode_special_tokens = True
 
     def encode(self, strings: Sequence[str]) -> list[list[int]]:
         batches = (strings[start : start + _BATCH] for start in range(0, len(strings), _BATCH))
         return [
-            one.ids
-            for batch in batches
-            for one in self._backend.encode_batch_fast(batch, add_special_tokens=False)
+            one.ids for batch in batches for one in self._backend.encode_batch_fast(batch, add_special_tokens=False)
         ]
 
 

@@ -17,9 +17,7 @@ _CHUNK_ROWS = 4096
 
 class FrozenParams(EncoderParams):
     layer: Layer = atc.tuned(
-        "all",
-        choices=LAYERS,
-        about="States at two thirds of the depth, at five sixths, at the top, or their mean.",
+        "all", choices=LAYERS, about="States at two thirds of the depth, at five sixths, at the top, or their mean."
     )
 
     @property
@@ -43,8 +41,7 @@ class Components(atc.Feature):
     def _raw(self, texts: atc.Texts, rows: slice) -> NDArray[np.float32]:
         pooled = texts.feature(Pooled(encoder=self.encoder))["vectors"][:, rows]
         return np.asarray(
-            pooled.mean(0, np.float32) if self.layer == "all" else pooled[LAYERS.index(self.layer)],
-            np.float32,
+            pooled.mean(0, np.float32) if self.layer == "all" else pooled[LAYERS.index(self.layer)], np.float32
         )
 
     def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:

@@ -52,6 +52,4 @@ class Design:
     def dense(self, own_columns: int, context_columns: int) -> Matrix:
         """The matrix itself, for dense features; each block keeps its first columns only."""
         context = [block @ self.turns[:, :context_columns] for block in self.blocks[1:]]
-        return np.concatenate(
-            [self.blocks[0] @ self.turns[:, :own_columns], *context, self.extra.toarray()], 1
-        )
+        return np.concatenate([self.blocks[0] @ self.turns[:, :own_columns], *context, self.extra.toarray()], 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import atc
 from atc_plugins.heads.design import Design, Matrix
 
-TOLERANCE = 3e-3
+TOLERANCE = 5e-3
 MAX_ITERATIONS = 150
 _MAX_WEIGHTS = 16_000_000
 _CONSTANT_PENALTY = 0.01
@@ -20,9 +20,7 @@ def fit_logistic(design: Design, heads: atc.Heads, labels: atc.Labels, penalty: 
     """Weights by fold and head for `labels[folds, rows, heads]`. A two-class head has a single column."""
     weights: list[list[Matrix]] = [[np.empty(0, np.float32)] * len(heads) for _ in labels]
     for size in {head.size for head in heads}:
-        problems = [
-            (fold, h) for fold in range(len(labels)) for h, head in enumerate(heads) if head.size == size
-        ]
+        problems = [(fold, h) for fold in range(len(labels)) for h, head in enumerate(heads) if head.size == size]
         columns = 1 if size == 2 else size
         step = max(1, _MAX_WEIGHTS // (max(design.width, labels.shape[1]) * columns))
         for start in range(0, len(problems), step):
@@ -91,9 +89,7 @@ def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: flo
     return weights
 
 
-def _line_search(
-    scores: Matrix, moves: Matrix, target: Matrix, known: Matrix, slope: Matrix, bend: Matrix
-) -> Matrix:
+def _line_search(scores: Matrix, moves: Matrix, target: Matrix, known: Matrix, slope: Matrix, bend: Matrix) -> Matrix:
     """Newton steps along each problem's direction, kept inside the interval known to hold the minimum."""
     step = np.zeros_like(slope)
     low, high = np.zeros_like(slope), np.full_like(slope, np.inf)

@@ -27,8 +27,6 @@ def fit_ridge(design: Matrix, heads: atc.Heads, labels: atc.Labels, penalty: flo
             indicators = (column[:, None] == np.arange(head.size)).astype(np.float32)
             # Fitted shares become rough logits; the stack learns their exact scale.
             sharpness = 2.5 + 2 * math.log(head.size - 1)
-            weights[:, block] = sharpness * linalg.cho_solve(
-                factors[rows], design.T @ indicators, check_finite=False
-            )
+            weights[:, block] = sharpness * linalg.cho_solve(factors[rows], design.T @ indicators, check_finite=False)
         solutions.append(weights)
     return solutions

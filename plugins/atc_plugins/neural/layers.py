@@ -31,9 +31,7 @@ class ContextHead(nn.Module):
 
 
 class TurnNetwork(nn.Module):
-    def __init__(
-        self, vocabulary: int, size: int, dropout: float, reader: nn.Module, head: ContextHead
-    ) -> None:
+    def __init__(self, vocabulary: int, size: int, dropout: float, reader: nn.Module, head: ContextHead) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, size, padding_idx=0)
         nn.init.normal_(self.embedding.weight, std=0.1)
@@ -43,9 +41,7 @@ class TurnNetwork(nn.Module):
         self.head = head
 
     def forward(self, bands: list[Tensor], blocks: Tensor, indicators: Tensor) -> Tensor:
-        turns = torch.cat(
-            [self.reader(self.dropout(self.perturbation(self.embedding(ids))), ids > 0) for ids in bands]
-        )
+        turns = torch.cat([self.reader(self.dropout(self.perturbation(self.embedding(ids))), ids > 0) for ids in bands])
         logits: Tensor = self.head(torch.einsum("brt,thd->rhbd", blocks, turns).flatten(2), indicators)
         return logits
 
@@ -81,9 +77,7 @@ class WindowNetwork(nn.Module):
         self.sides = nn.ModuleList(nn.GRU(hidden + 2, hidden, batch_first=True) for _ in range(2))
         self.head = head
 
-    def forward(
-        self, turns: Tensor, places: Tensor, marks: Tensor, before: int, indicators: Tensor
-    ) -> Tensor:
+    def forward(self, turns: Tensor, places: Tensor, marks: Tensor, before: int, indicators: Tensor) -> Tensor:
         """`places[rows, window]` index `turns`; `marks` say whether a turn is there and has the row's speaker."""
         steps = torch.cat([self.project(self.perturbation(turns))[places] * marks[..., :1], marks], 2)
         walks = (steps[:, : before + 1], steps[:, before:].flip(1))

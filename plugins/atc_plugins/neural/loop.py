@@ -52,9 +52,7 @@ def to_device(value: Any, device: torch.device) -> Any:
 class Session:
     """A network on its device. Leaving the `with` block frees both."""
 
-    def __init__(
-        self, build: Callable[[], nn.Module], seed: int, device: str, *, mixed_precision: bool
-    ) -> None:
+    def __init__(self, build: Callable[[], nn.Module], seed: int, device: str, *, mixed_precision: bool) -> None:
         torch.manual_seed(seed)
         self.device = find_device(device)
         self.network = build().to(self.device)
@@ -80,9 +78,7 @@ class Session:
 
     def weights(self) -> dict[str, Tensor]:
         """A copy of what training can change. Frozen parameters come back with the network itself."""
-        frozen = {
-            name for name, p in self.network.named_parameters(remove_duplicate=False) if not p.requires_grad
-        }
+        frozen = {name for name, p in self.network.named_parameters(remove_duplicate=False) if not p.requires_grad}
         return {
             name: tensor.to(
                 "cpu", torch.bfloat16 if self._compact and tensor.ndim > 1 else None, copy=True
@@ -131,10 +127,7 @@ class Session:
         for epoch in range(params.epochs):
             self.network.train()
             order = batches(self._random)
-            steps = [
-                order[start : start + params.accumulation]
-                for start in range(0, len(order), params.accumulation)
-            ]
+            steps = [order[start : start + params.accumulation] for start in range(0, len(order), params.accumulation)]
             # Dividing by the mean size weighs every row alike, however full its batch is.
             rows = sum(map(len, order)) / len(steps)
             for number, step in enumerate(steps):
@@ -159,19 +152,13 @@ class Session:
             if parameter.requires_grad:
                 groups[rate_scale(name), parameter.ndim > 1].append(parameter)
         settings = [
-            {
-                "params": members,
-                "peak": params.learning_rate * scale,
-                "weight_decay": params.weight_decay * is_matrix,
-            }
+            {"params": members, "peak": params.learning_rate * scale, "weight_decay": params.weight_decay * is_matrix}
             for (scale, is_matrix), members in groups.items()
         ]
         return torch.optim.AdamW(settings, fused=True)
 
     def _step(self, optimizer: torch.optim.Optimizer) -> None:
-        if not nn.utils.clip_grad_norm_(
-            self.network.parameters(), 1.0, foreach=self.device.type != "mps"
-        ).isfinite():
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=self.device.type != "mps").isfinite():
             raise FloatingPointError("training diverged; lower learning_rate")
         optimizer.step()
 

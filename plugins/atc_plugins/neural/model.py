@@ -64,9 +64,7 @@ class NeuralModel(atc.Model):
     def _session(self, texts: atc.Texts) -> "Session":
         from atc_plugins.neural.loop import Session
 
-        return Session(
-            lambda: self.network(texts), self.seed, self.device, mixed_precision=self.mixed_precision
-        )
+        return Session(lambda: self.network(texts), self.seed, self.device, mixed_precision=self.mixed_precision)
 
     def fit(self, texts: atc.Texts, labels: atc.Labels, dev: atc.Dev | None) -> None:
         from atc_plugins.neural.loop import heads_loss

@@ -29,7 +29,7 @@ class _Scan(torch.autograd.Function):
 
 
 def scan(forget: Tensor, fresh: Tensor) -> Tensor:
-    cells: Tensor = _Scan.apply(forget, fresh)
+    cells: Tensor = _Scan.apply(forget, fresh)  # type: ignore[no-untyped-call]
     return cells
 
 

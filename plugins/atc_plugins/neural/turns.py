@@ -72,9 +72,7 @@ class TurnModel(NeuralModel):
         for band in np.unique(bands):
             steps = np.arange(lengths[bands == band].max())
             real = steps < lengths[bands == band, None]
-            padded.append(
-                (sequences["ids"][(starts[bands == band, None] + steps) * real] * real).astype(np.int64)
-            )
+            padded.append((sequences["ids"][(starts[bands == band, None] + steps) * real] * real).astype(np.int64))
         return padded, np.stack([block.toarray()[:, order] for block in blocks]), turn_taking(texts).toarray()
 
     @classmethod

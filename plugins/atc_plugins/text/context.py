@@ -14,9 +14,7 @@ def block_count(window: atc.Window) -> int:
 
 def side_offsets(window: atc.Window) -> list[dict[int, float]]:
     """For each block, the weight of each of its turns by offset. Nearer turns weigh more."""
-    sides = [
-        {sign * n: 1 / n for n in range(1, turns + 1)} for sign, turns in zip((-1, 1), window, strict=True)
-    ]
+    sides = [{sign * n: 1 / n for n in range(1, turns + 1)} for sign, turns in zip((-1, 1), window, strict=True)]
     return [{0: 1.0}, *filter(None, sides)]
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _CHUNK_SYMBOLS = 1_000_000
 
 def character_ngrams(language: str) -> int:
     """The longest useful character n-gram: a Chinese character says as much as several letters."""
-    return 3 if language.partition("-")[0] in ("zh", "ja", "ko") else 5
+    return 2 if language.partition("-")[0] in ("zh", "ja", "ko") else 4
 
 
 def _count(symbols: NDArray[np.uint64], lengths: atc.Rows, longest: int) -> Any:
@@ -27,9 +28,7 @@ def _count(symbols: NDArray[np.uint64], lengths: atc.Rows, longest: int) -> Any:
     hashes, cells = np.zeros(len(symbols), np.uint64), []
     for skip in range(min(longest, len(symbols))):
         size = len(symbols) - skip
-        hashes = (
-            hashes[:size] ^ (hashes[:size] >> np.uint64(29)) ^ (symbols[skip:] + np.uint64(1))
-        ) * _MULTIPLIER
+        hashes = (hashes[:size] ^ (hashes[:size] >> np.uint64(29)) ^ (symbols[skip:] + np.uint64(1))) * _MULTIPLIER
         within = rows[:size] == rows[skip:]
         cells.append(rows[:size][within] << np.uint64(_BITS) | hashes[within] >> np.uint64(64 - _BITS))
     keys, counts = np.unique(np.concatenate(cells or [rows]).astype(np.int64), return_counts=True)
@@ -48,9 +47,7 @@ class NGramCounts(atc.Feature):
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         if self.unit == "words":
             tokens = texts.feature(Tokens(part=self.part))
-            codes = np.array(
-                [zlib.crc32(word.encode(errors="replace")) for word in tokens["vocabulary"]], np.uint32
-            )
+            codes = np.array([zlib.crc32(word.encode(errors="replace")) for word in tokens["vocabulary"]], np.uint32)
             symbols, starts = codes[tokens["ids"]], tokens["starts"]
         else:
             strings = [f" {string.lower()} " for string in strings_of(texts.corpus, self.part)]
@@ -60,7 +57,7 @@ class NGramCounts(atc.Feature):
         bounds = sorted({0, *edges.tolist(), len(starts) - 1})
         chunks = [
             _count(symbols[starts[a] : starts[b]].astype(np.uint64), np.diff(starts[a : b + 1]), self.longest)
-            for a, b in zip(bounds, bounds[1:], strict=False)
+            for a, b in pairwise(bounds)
         ]
         return {"counts": sparse.vstack(chunks, "csr")}
 
@@ -83,9 +80,7 @@ class TfIdf(atc.Feature):
         for counts in self._counts(texts):
             columns, rows = np.unique(counts.indices, return_counts=True)
             kept = np.sort(np.argsort(-rows, kind="stable")[: min(self.max_ngrams, (rows > 1).sum())])
-            blocks.append(
-                (columns[kept], (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32))
-            )
+            blocks.append((columns[kept], (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32)))
         return {"blocks": blocks}
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
@@ -124,10 +119,7 @@ class Topics(atc.Feature):
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         state = texts.fitted(self)
-        return {
-            "vectors": texts.feature(self.tfidf)["matrix"][:, state["columns"]]
-            @ state["basis"].astype(np.float32)
-        }
+        return {"vectors": texts.feature(self.tfidf)["matrix"][:, state["columns"]] @ state["basis"].astype(np.float32)}
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         return 1 + 4e-8 * self.size * sum(map(len, texts.text))

@@ -12,8 +12,7 @@ from scipy import sparse
 import atc
 
 _MARKS = [
-    re.compile(mark)
-    for mark in (r"[?？]", r"[!！]", r"\.\.\.|…", r"[.。]", r"[,，、;；]", r"[-—~]", r"[\"“”]", r" ")
+    re.compile(mark) for mark in (r"[?？]", r"[!！]", r"\.\.\.|…", r"[.。]", r"[,，、;；]", r"[-—~]", r"[\"“”]", r" ")
 ]
 
 
@@ -25,9 +24,7 @@ class Speakers(atc.Feature):
 
     def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         counts = Counter(who.casefold() for who in texts.corpus.speaker or ())
-        return {
-            "names": [who for who, turns in counts.most_common(self.max_speakers) if turns >= self.min_turns]
-        }
+        return {"names": [who for who, turns in counts.most_common(self.max_speakers) if turns >= self.min_turns]}
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         numbers = {who: number for number, who in enumerate(texts.fitted(self)["names"], 1)}
@@ -46,8 +43,7 @@ class Shapes(atc.Feature):
         rows = []
         for text in texts.text:
             last = next(
-                (n for n, mark in enumerate(_MARKS, 1) if mark.fullmatch(text[-3:]) or mark.match(text[-1:])),
-                0,
+                (n for n, mark in enumerate(_MARKS, 1) if mark.fullmatch(text[-3:]) or mark.match(text[-1:])), 0
             )
             rows.append([len(text), last, *(len(mark.findall(text)) for mark in _MARKS)])
         return {"shapes": np.array(rows, np.float32)}
@@ -55,9 +51,7 @@ class Shapes(atc.Feature):
 
 def _one_hot(numbers: atc.Rows, size: int) -> Any:
     rows = np.flatnonzero(numbers >= 0)
-    return sparse.csr_array(
-        (np.ones(len(rows), np.float32), (rows, numbers[rows])), shape=(len(numbers), size)
-    )
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, numbers[rows])), shape=(len(numbers), size))
 
 
 def turn_taking(texts: atc.Texts) -> Any:

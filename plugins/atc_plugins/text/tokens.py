@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -79,7 +80,7 @@ class Tokens(atc.Feature):
         values = texts.feature(self)
         vocabulary, starts = values["vocabulary"], values["starts"].tolist()
         tokens = [vocabulary[number] for number in values["ids"].tolist()]
-        return [tokens[start:end] for start, end in zip(starts, starts[1:], strict=False)]
+        return [tokens[start:end] for start, end in pairwise(starts)]
 
 
 class TokenSequences(atc.Feature):

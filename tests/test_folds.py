@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import atc
+from atc.data.folds import assign_folds, sample_rows, split
+from atc.data.task import load_task
+from atc.recipe.load import load_recipe
+
+HEADS = atc.Heads([atc.Head("label", ("a", "b", "c"))])
+PLAIN = {"dialogue": None, "order": None, "speaker": None}
+
+
+def task_of(project, **data):
+    project.recipe(data=data)
+    return load_task(load_recipe(project / "recipe.yaml"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_folds_are_grouped_stratified_and_even(seed):
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(400), random.integers(1, 1 + 2 ** (seed % 5), 400))
+    labels = np.sort(random.choice(3, (len(groups), 1), p=[0.7, 0.2, 0.1]), 0 if seed % 2 else 1)
+    folds = assign_folds(labels, HEADS, groups, 10, seed)
+    assert len(set(zip(groups, folds, strict=True))) == 400
+    counts = np.bincount(folds * 3 + labels[:, 0]).reshape(10, 3)
+    assert (np.ptp(counts, 0) <= np.bincount(groups).max() + 0.05 * counts.mean(0)).all()
+    assert not np.array_equal(folds, assign_folds(labels, HEADS, groups, 10, seed + 1))
+    sample = sample_rows(groups, folds, 150, seed)
+    assert np.isin(groups, groups[sample]).sum() == len(sample)
+    assert len(set(folds[sample])) == 10
+    assert 130 <= len(sample) <= 150 + 10 * np.bincount(groups).max()
+
+
+def test_eight_folds_train_one_stops_and_one_is_predicted():
+    folds = np.arange(10)
+    assert [part.tolist() for part in split(folds, 10, 9, stops_early=True)] == [[*range(1, 9)], [0], [9]]
+    assert [part.tolist() for part in split(folds, 10, 9, stops_early=False)] == [[*range(9)], [], [9]]
+
+
+def test_dialogue_never_spans_two_folds_whatever_the_row_order(project):
+    project.table("train.csv", project.train[::-1])
+    task = task_of(project)
+    assert len(set(zip(task.train.column("scene"), task.folds, strict=True))) == 60
+    turns = np.array(task.train.column("turn"), int)
+    assert np.array_equal(turns, np.arange(len(turns)) - task.train.corpus.bounds[0])
+
+
+def test_duplicates_and_groups_stay_in_one_fold(project):
+    project.table(
+        "train.csv", [*project.train, *([*row[:1], "", *row[2:4], row[4].upper(), row[5]] for row in project.train)]
+    )
+    task = task_of(project, **PLAIN, group="scene")
+    assert np.array_equal(*np.split(task.folds, 2))
+    assert len(set(zip(task.train.column("scene")[: len(project.train)], task.folds, strict=False))) == 60
+
+
+def test_unlabelled_turns_stay_as_context(project):
+    project.table("train.csv", [[*row[:5], "" if row[2] == "0" else row[5]] for row in project.train])
+    task = task_of(project)
+    assert (len(task.train.corpus), len(task.rows)) == (len(project.train), len(project.train) - 60)
+
+
+def test_given_folds_that_would_leak_are_refused(project):
+    with pytest.raises(atc.AtcError, match=r"line 3: .*would leak"):
+        task_of(project, fold="turn")
+
+
+def test_input_forms():
+    corpus = atc.Corpus(["one", "two", "three", "other"], speaker=["A", "B", "A", "C"], dialogue=[0, 0, 0, 1])
+    texts = atc.Texts(corpus, np.array([1, 2]), atc.Window(1, 2), None)
+    assert texts.strings("alone") == ["B:two", "A:three"]
+    assert texts.strings("joined") == ["A:one_B:two_A:three", "B:two_A:three"]
+    assert texts.strings("pair") == ["B:two [SEP] A:one|B:two|A:three", "A:three [SEP] B:two|A:three"]
+    assert [texts.neighbours(offset).tolist() for offset in (-2, -1, 1)] == [[-1, -1], [0, 1], [2, -1]]
+
+
+def test_the_pair_form_drops_far_context_first():
+    corpus = atc.Corpus([letter * 90 for letter in "abcdef"], dialogue=[0] * 6)
+    [(turn, context)] = atc.Texts(corpus, np.array([4]), atc.Window(4, 1), None).pairs()
+    assert (turn, context) == ("e" * 90, "|".join(letter * 90 for letter in "def"))

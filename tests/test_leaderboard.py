@@ -1,0 +1,115 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from project import parse_csv
+from rich.cells import cell_len
+
+from atc.report.runs import Run
+from atc.report.views import VIEWS
+
+RUN = "runs/recipe"
+
+
+def test_the_leaderboard_ranks_models_the_stack_and_the_majority(finished):
+    board = finished.board()
+    scores = [row["oof"] for row in board.values()]
+    assert board.keys() == {"linear", "lightgbm", "stack", "majority"}
+    assert scores == sorted(scores, reverse=True)
+    assert board["stack"]["interval"][0] < board["stack"]["oof"] < board["stack"]["interval"][1]
+    assert board["majority"]["tied"] is False
+    assert board["linear"]["weight"] + board["lightgbm"]["weight"] == pytest.approx(1)
+    assert all(board["linear"][key] > 0 for key in ("seconds", "rows_per_second", "bytes", "test", "spread"))
+
+
+def test_metrics_and_order_change_without_retraining(finished):
+    board = finished.board(RUN, "--metric", "log_loss", "--metric", "accuracy")
+    oof = finished.results().oof
+    assert [row["oof"] for row in board.values()] == sorted(row["oof"] for row in board.values())
+    assert board["linear"]["accuracy"] == pytest.approx((oof.predicted["linear"] == oof.truth.labels).mean())
+    assert list(finished.board(RUN, "--sort", "model")) == sorted(board)
+    assert 'Did you mean "seconds"' in finished.refusal("leaderboard", RUN, "--sort", "second")
+
+
+def test_csv_and_markdown_carry_the_same_scores(finished):
+    score = finished.board()["stack"]["oof"]
+    rows = parse_csv(finished.atc("leaderboard", RUN, "--csv").stdout)
+    assert [float(row["oof"]) for row in rows if row["model"] == "stack"] == [score]
+    assert f"| stack | {score:.3f}" in finished.atc("leaderboard", RUN, "--markdown").stdout
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_view_fits_eighty_columns(finished, view):
+    lines = finished.atc("leaderboard", RUN, "--show", view).stdout.splitlines()
+    assert len(lines) > 3
+    assert max(map(cell_len, lines)) <= 80
+    assert not any("…" in line or "\x1b" in line for line in lines)
+
+
+def test_views_add_up(finished):
+    run = Run(finished / RUN)
+    [matrix], [by_class], [by_fold] = (
+        VIEWS[name](run, "linear", "accuracy") for name in ("confusion", "classes", "folds")
+    )
+    counts = np.array([row[1:] for row in matrix.rows], int)
+    assert counts.sum(1).tolist() == [sum(row[5] == label for row in finished.train) for label in "01"]
+    assert float(by_class.rows[1][3]) == pytest.approx(counts[1, 1] / counts[1].sum(), abs=1e-3)
+    assert np.mean([*map(float, by_fold.rows[0][1:])]) == pytest.approx(counts.trace() / counts.sum(), abs=0.01)
+
+
+def test_runs_are_compared_only_when_they_can_be(finished, project):
+    shutil.copytree(finished / RUN, project / "first")
+    project.recipe(models={"linear": {"before": 0, "after": 0}})
+    project.atc("run", "recipe.yaml", "--out", "blind")
+    rows = json.loads(project.atc("leaderboard", "first", "blind", "--json").stdout)
+    [blind] = [row for row in rows if (row["run"], row["model"]) == ("blind", "linear")]
+    assert blind["difference"] == pytest.approx(blind["oof"] - finished.board()["linear"]["oof"])
+    assert blind["difference_tied"] is False
+    assert "models.linear.before" in project.atc("leaderboard", "first", "blind").stdout
+
+    project.table("fewer.csv", project.train[:-20])
+    for setting, reason in (("seed=1", "folds"), ("metric=f1", "metrics"), ("data.train=fewer.csv", "data")):
+        project.atc("run", "recipe.yaml", "--out", reason, "--set", setting)
+        shown = project.atc("leaderboard", "first", reason).stdout
+        assert f"they have different {reason}" in shown
+        assert "Δ" not in shown
+    assert "Δ" in project.atc("leaderboard", "first", "metrics", "--metric", "auc").stdout
+
+
+def test_users_text_stays_text(project):
+    names = {"0": "[red]不好笑", "1": "=\x1b[31m<script>"}
+    project.table("train.csv", [[*row[:4], row[4] + " <img src=x>", names[row[5]]] for row in project.train])
+    project.recipe(data={"test": None}, models={"很长的一个线性模型名字": {"plugin": "linear"}})
+    shown = project.atc("run", "recipe.yaml")
+    for options in ([], ["--show", "confusion"], ["--show", "classes", "--csv"], ["--show", "classes", "--markdown"]):
+        text = project.atc("leaderboard", RUN, *options).stdout
+        assert "\x1b" not in text + shown.stderr
+        assert max(map(cell_len, text.splitlines())) <= 80
+    assert "[red]不好笑" in project.atc("leaderboard", RUN, "--show", "confusion").stdout
+    assert "\n'=" in project.atc("leaderboard", RUN, "--show", "classes", "--csv").stdout
+    project.atc("report", RUN)
+    page = (project / RUN / "report.html").read_text("utf-8")
+    assert "&lt;img src=x&gt;" in page
+    assert not any(part in page for part in ("<script", "<img", "http"))
+
+
+def test_the_report_has_every_part(finished, project):
+    project.atc("report", finished / RUN, "-o", "page.html")
+    page = (project / "page.html").read_text("utf-8")
+    assert all(
+        f"<h2>{title}</h2>\n<section><figure>" in page
+        for title in ("Leaderboard", "Windows", "Thresholds", "Calibration", "Confusions", "Worst errors")
+    )
+    assert f"{finished.board()['stack']['oof']:.3f}" in page
+
+
+def test_someone_elses_probabilities_join_the_stack_if_their_folds_agree(finished, project):
+    project.atc("probabilities", finished / RUN, "--model", "lightgbm", "-o", "theirs.csv")
+    project.recipe(models={"fasttext": {}, "theirs": {"predictions": "theirs.csv"}})
+    project.atc("run", "recipe.yaml")
+    ours, original = project.board()["theirs"], finished.board()["lightgbm"]
+    assert (ours["oof"], ours["test"]) == pytest.approx((original["oof"], original["test"]))
+    assert ours["weight"] > 0
+    assert "theirs" in project.atc("predict", RUN, "test.csv").stderr
+    assert "folds differ" in project.refusal("run", "recipe.yaml", "--seed", "1")

@@ -91,7 +91,7 @@ def test_users_text_stays_text(project):
     project.atc("report", RUN)
     page = (project / RUN / "report.html").read_text("utf-8")
     assert "&lt;img src=x&gt;" in page
-    assert not any(part in page for part in ("<script", "<img", "http"))
+    assert not any(part in page for part in ("<script", "<img", "://"))
 
 
 def test_the_report_has_every_part(finished, project):

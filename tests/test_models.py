@@ -103,7 +103,7 @@ def test_the_sru_follows_its_equations():
             assert torch.allclose(output[t, :, units], expected[:, units], atol=1e-6)
 
 
-def trained(batches, *, room=99, dev_losses=None, **params):
+def trained(batches, *, room=99, dev_losses=None, losses=None, **params):
     """The weights of a small regression after the shared loop, and each epoch's as the dev check saw them."""
     inputs = torch.randn(32, 3, generator=torch.Generator().manual_seed(0))
     build, seen = lambda: torch.nn.Sequential(Perturbation(), torch.nn.Linear(3, 1)), []
@@ -111,7 +111,10 @@ def trained(batches, *, room=99, dev_losses=None, **params):
     def loss(rows):
         if len(rows) > room:
             raise torch.OutOfMemoryError
-        return ((session.forward([inputs[rows]]) - inputs[rows, :1]) ** 2).sum()
+        total = ((session.forward([inputs[rows]]) - inputs[rows, :1]) ** 2).sum()
+        if losses is not None:
+            losses.append(total.item())
+        return total
 
     def dev_loss():
         seen.append(session.weights()["1.weight"])
@@ -139,8 +142,10 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 
 
 def test_adversarial_training_pushes_inputs_uphill_and_still_learns(tmp_path):
-    # Against pushed inputs, the best weight is a smaller one.
-    assert trained(2, epochs=40, adversarial=3)[0][0, 0] < trained(2, epochs=40)[0][0, 0] - 0.1
+    losses = []
+    trained(2, losses=losses, epochs=2, adversarial=0.5)
+    assert len(losses) == 8
+    assert all(pushed > plain for plain, pushed in zip(losses[::2], losses[1::2], strict=True))
     task = planted(1, dialogues=False)
     model, texts = LSTM(LSTM.Params(adversarial=0.5, epochs=2), task.heads), texts_of(task.corpus, tmp_path)
     model.fit(texts, task.labels, None)

@@ -195,7 +195,10 @@ def _workbook_rows(name: str, content: bytes, sheet: str | None, names: set[str]
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         titles = [title for title in book.sheet_names if not sheet or _normal(title) == _normal(sheet)]
-        cells = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in titles}
+        cells = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in titles
+        }
     except CalamineError as error:
         raise AtcError(f"{name} cannot be read as a workbook: {error}") from None
     sheets = {

@@ -37,11 +37,11 @@ def _require(holds: Any, remedy: str) -> None:
 class _Checks:
     def __init__(self, kind: type[Model], params: Any, folder: Path) -> None:
         self.kind, self.params, self.folder = kind, params, folder
-        self.task = planted(2, dialogues=True)
+        self.task = planted(2, dialogues=True, before=min(1, kind.window.before))
 
     def texts(self, task: Planted, corpus: Corpus | None = None) -> Texts:
         store = FeatureStore(self.folder / "features", self.folder / "cache", task.corpus.digest, task.corpus)
-        return store.texts(corpus or task.corpus, Window(1, 0) if task.corpus.dialogue else Window())
+        return store.texts(corpus or task.corpus, task.window)
 
     def split(self, task: Planted, fold: int = 0) -> Split:
         return split(task.folds, FOLDS, fold, stops_early=self.kind.stops_early)
@@ -107,20 +107,21 @@ class _Checks:
 
     def unannotated(self) -> None:
         labels = self.task.labels.copy()
-        labels[(np.arange(len(labels)) % 5 < 3) & (labels[:, 0] == 0), 0] = -1
-        labels[(np.arange(len(labels)) % 7 == 0), 1] = -1
+        # Most rows, so that taking -1 for the last class would give every row that class.
+        labels[np.arange(len(labels)) % 5 < 3, 0] = -1
+        labels[np.arange(len(labels)) % 7 == 0, 1] = -1
         _require(
-            self.accuracy(self.held_out(self.fit(self.task, labels), self.task), self.task) >= _ENOUGH_ACCURACY,
+            self.accuracy(self.held_out(self.fit(self.task, labels), self.task), self.task) >= 0.7,
             "A label of -1 means not annotated, but seems to be learned as a class. Leave it out of that head's loss.",
         )
 
     def empty_text(self) -> None:
-        task = planted(1, dialogues=False)
+        task = planted(1, dialogues=True)
         text = ["" if row % 9 == 0 else "？" if row % 9 == 1 else words for row, words in enumerate(task.corpus.text)]
-        task = replace(task, corpus=replace(task.corpus, text=text))
+        task = replace(task, corpus=replace(task.corpus, text=text, max_after=None), window=Window(2, 2))
         model = self.fit(task)
         self.held_out(model, task)
-        checked_predict(model, self.texts(task, Corpus([""], language="en")))
+        checked_predict(model, self.texts(task, Corpus([""], speaker=[""], dialogue=[0], language="en")))
 
     def reloads(self) -> None:
         (self.folder / "model").mkdir()

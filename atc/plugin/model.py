@@ -29,7 +29,7 @@ class Model:
 
     stops_early: ClassVar[bool] = False
     """Whether `fit` wants a dev fold. If not, it trains on that fold too."""
-    window: ClassVar[Window] = Window(1, 1)
+    window: ClassVar[Window] = Window(0, 0)
     """The window of the first trial."""
     trials: ClassVar[int] = 8
     tuning_folds: ClassVar[int] = 3

@@ -1,12 +1,12 @@
 """Models made of one single-head learner a head."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from atc.data.heads import Labels, Probabilities
-from atc.data.texts import Rows, Texts, Window
+from atc.data.texts import Rows, Texts
 from atc.plugin.model import Dev, Model
 
 
@@ -47,8 +47,6 @@ def _narrow(texts: Texts, labels: Rows, seen: Rows) -> Dev:
 
 class SklearnModel(PerHeadModel):
     """Define `pipeline`, and a scikit-learn text pipeline is a plugin."""
-
-    window: ClassVar[Window] = Window(0, 0)
 
     def pipeline(self) -> Any:
         """Return an unfitted classifier that takes a list of strings."""

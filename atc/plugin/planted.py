@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from atc.data.heads import Head, Heads, Labels
-from atc.data.texts import Corpus, Rows
+from atc.data.texts import Corpus, Rows, Window
 
 ROWS, TURNS, FOLDS = 360, 6, 4
 _FILLER = ("we", "they", "saw", "the", "a", "near", "old", "small", "house", "road", "today", "again")
@@ -18,9 +18,10 @@ class Planted:
     heads: Heads
     labels: Labels
     folds: Rows
+    window: Window
 
 
-def planted(head_count: int, *, dialogues: bool, pairs: bool = False) -> Planted:
+def planted(head_count: int, *, dialogues: bool, pairs: bool = False, before: int = 0) -> Planted:
     """Each row holds, among filler, the word that names its class in each head."""
     random = np.random.default_rng(0)
     signs = _SIGNS[:head_count]
@@ -38,4 +39,4 @@ def planted(head_count: int, *, dialogues: bool, pairs: bool = False) -> Planted
         max_after=0 if dialogues else None,
     )
     heads = Heads(Head(f"head{number}", words) for number, words in enumerate(signs))
-    return Planted(corpus, heads, labels, np.arange(ROWS) // TURNS % FOLDS)
+    return Planted(corpus, heads, labels, np.arange(ROWS) // TURNS % FOLDS, Window(before, 0))

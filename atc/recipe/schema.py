@@ -31,8 +31,8 @@ def _spelled(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
+Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Keyword = Annotated[str, BeforeValidator(_lower)]
 # A name becomes part of a file name.
 Name = Annotated[str, Field(pattern=r"^\w[\w.\- ]*$", max_length=80)]
@@ -128,7 +128,7 @@ class Data(Columns):
     train: File = Field(description="The training table. Rows with an empty label serve as context only.")
     test: File | None = Field(None, description="A table to predict, and to score if it has labels.")
     test_labels: File | None = Field(None, description="The test labels, if kept apart; joined on `id`.")
-    positive: Annotated[str, BeforeValidator(_spelled)] | None = Field(
+    positive: Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | int | bool)] | None = Field(
         None, description="The positive one of two classes; else `1`, `true` or `yes`, else the rarer."
     )
     language: Keyword = Field("auto", description="`zh`, `en`, any other code, or `auto` to detect it.")
@@ -214,5 +214,5 @@ class Recipe(Section):
     plugins: Names = Field([], description="Python files that announce models or metrics.")
     models: dict[Name, ModelEntry] = Field({}, description="The models by name; a list of names will do.")
     time_budget: Duration | None = Field(None, description="Plan the run to take no longer, such as `10m`.")
-    job_timeout: Duration = Field(6 * 3600, description="A model fails if one of its jobs takes longer.")
-    cache_gb: float = Field(20, gt=0, description="The most disk that the run's shared features may take.")
+    job_timeout: Duration = Field(6 * 3600, description="A model fails if one job takes more seconds than this.")
+    cache_gb: float = Field(20, gt=0, description="The most gigabytes that the run's feature cache may take.")

@@ -45,6 +45,7 @@ class Finetune(NeuralModel):
     """A pretrained encoder, tuned from its cached lower layers up."""
 
     name = "finetune"
+    window = atc.Window(1, 1)
     tolerance = BF16_TOLERANCE
     mixed_precision = True
     trials = 2

@@ -14,6 +14,7 @@ class Linear(atc.Model):
     """Logistic regression on word and character n-grams, with context in separate blocks."""
 
     name = "linear"
+    window = atc.Window(1, 1)
     tuning_folds = 5
     trials = 12
 

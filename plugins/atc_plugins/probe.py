@@ -35,6 +35,7 @@ class Probe(atc.Model):
     """A linear or random-feature head on a frozen pretrained encoder."""
 
     name = "probe"
+    window = atc.Window(1, 1)
     tolerance = BF16_TOLERANCE
     runtime = "torch"
     trials = 10

@@ -17,11 +17,7 @@ data:
 
 metric: ccl
 
-models:
-  linear:
-  fasttext:
-  lightgbm:
-  lstm:
-  bisru:
-  probe:
-  finetune:
+context:
+  speaker_prefix: true
+  before: {low: 0, high: 5}
+  after: {low: 0, high: 5}

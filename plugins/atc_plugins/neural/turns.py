@@ -33,6 +33,7 @@ class TurnModel(NeuralModel):
 
     Params: ClassVar[type[atc.Params]] = TurnParams
     params: TurnParams
+    window = atc.Window(1, 1)
 
     def reader(self) -> "nn.Module":
         """Maps token vectors and their mask to `[turns, 1 or heads, 2 * hidden]`."""

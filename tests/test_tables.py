@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 
 from atc.data import table as tables
+from atc.data.classes import infer_head
 from atc.data.cleaning import clean, detect_language
-from atc.data.heads import infer_head
 from atc.data.output import as_text
 from atc.data.table import read_table
 from atc.errors import AtcError
@@ -27,6 +27,10 @@ def read(tmp_path, content, name="t.csv", **where):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     table = read_table(tmp_path / name, ["text", "label"], **where)
     return [list(row) for row in zip(table["text"], table["label"], strict=True)]
+
+
+def column(cells):
+    return tables.Table("t.csv", None, ["label"], [[cell] for cell in cells], [*range(2, len(cells) + 2)])
 
 
 CLEAN = saved([["text", "label"], *ROWS])
@@ -110,7 +114,7 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("cells", "positive", "classes"),
     [
-        (["1", "1.0", " 1", "0"], None, ("0", "1")),
+        (["1", "1.0", " 1", "１", "1.000e+00", "0"], None, ("0", "1")),
         (["Yes", "Yes", "yes", "no", ""], None, ("no", "Yes")),
         (["ham", "ham", "bad"], None, ("ham", "bad")),
         (["0", "1"], "0", ("1", "0")),
@@ -118,12 +122,18 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     ],
 )
 def test_classes_and_the_positive_one(cells, positive, classes):
-    assert infer_head("label", cells, positive).classes == classes
+    assert infer_head(column(cells), "label", positive).classes == classes
 
 
 def test_a_column_of_ids_is_not_taken_for_a_label():
     with pytest.raises(AtcError, match="right column"):
-        infer_head("id", [*map(str, range(500))], None)
+        infer_head(column([*map(str, range(500))]), "label", None)
+
+
+@pytest.mark.parametrize("stray", ["NaN", "#DIV/0!", "about 0"])
+def test_a_stray_value_does_not_become_a_third_class(stray):
+    with pytest.raises(AtcError, match=f'line 102: "label" is "{stray}"'):
+        infer_head(column([*"01" * 50, stray]), "label", None)
 
 
 def test_control_characters_become_the_punctuation_they_stood_for():

@@ -11,7 +11,8 @@ _ONLY_ENGLISH = _ENGLISH - {"of", "is", "i", "to", "for", "my"}
 
 def clean(text: str) -> str:
     """Restore punctuation stored as control characters, and even out quotes and white space."""
-    return " ".join(fixes.uncurl_quotes(fixes.remove_control_chars(fixes.fix_c1_controls(text))).split())
+    text = fixes.remove_control_chars(fixes.remove_terminal_escapes(fixes.fix_c1_controls(text)))
+    return " ".join(fixes.uncurl_quotes(text).split())
 
 
 def detect_language(texts: Sequence[str]) -> str:

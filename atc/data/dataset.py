@@ -6,9 +6,10 @@ from datetime import datetime
 
 import numpy as np
 
+from atc.data.classes import canonical, plain_number
 from atc.data.cleaning import clean, detect_language
 from atc.data.folds import numbered
-from atc.data.heads import Heads, Labels, canonical
+from atc.data.heads import Heads, Labels
 from atc.data.table import Table
 from atc.data.texts import Corpus, Rows
 from atc.errors import AtcError, suggest
@@ -117,8 +118,9 @@ def rows_by_id(table: Table, column: str, wanted: Sequence[str]) -> Rows:
     """The row of `table` that has each of the wanted ids."""
     rows: dict[str, int] = {}
     for row, cell in enumerate(table[column]):
-        if rows.setdefault(cell.strip(), row) != row:
+        if rows.setdefault(plain_number(cell.strip()), row) != row:
             raise table.error(row, f'the id "{cell[:40]}" stands twice, so rows cannot be joined on it.')
+    wanted = [plain_number(name) for name in wanted]
     if missing := [name for name in wanted if name not in rows]:
         raise AtcError(f'{table.name} lacks {len(missing):,} of the ids, such as "{missing[0][:40]}".')
     return np.array([rows[name] for name in wanted], np.int64)

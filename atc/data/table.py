@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +24,7 @@ Row = tuple[int, list[str]]
 
 
 def _normal(name: str) -> str:
-    return re.sub(r"[\s_\-\ufeff]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_\-\ufeff]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 @dataclass(frozen=True)

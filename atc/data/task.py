@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from atc.data.classes import canonical, infer_head
 from atc.data.dataset import Dataset, build_dataset, expected_columns, join_labels, read_labels
 from atc.data.folds import assign_folds, link, numbered
-from atc.data.heads import Heads, Labels, canonical, infer_head
+from atc.data.heads import Heads, Labels
 from atc.data.sources import locate
 from atc.data.table import MissingColumn, Table, read_table
 from atc.data.texts import Corpus, Rows
@@ -44,7 +45,7 @@ def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
         raise AtcError(f"--data-dir is {data_dir}, but there is no such folder.")
     with _blaming_the_recipe(loaded):
         table = read_source(loaded, ("data", "train"), data.train, expected, data_dir)
-        heads = Heads(infer_head(name, table[name], data.positive) for name in data.label)
+        heads = Heads(infer_head(table, name, data.positive) for name in data.label)
         train = build_dataset(table, data, recipe.context, data.language)
         if not any(train.corpus.text):
             raise loaded.origins.error(("data", "text"), f"names a column that is empty in {table.name}.")

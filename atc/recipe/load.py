@@ -17,6 +17,7 @@ from atc.recipe.schema import Recipe
 Key = tuple[str, ...]
 MAX_BYTES = 1_000_000
 MAX_KEYS = 20_000
+_LOOKALIKES = ("\u00a0".encode(), "：".encode())
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ def _parse(source: bytes | str, place: str) -> Any:
         cause = " ".join(filter(None, (error.context, error.problem)))
         if "'\\t'" in cause:
             cause = "a tab cannot indent YAML; use spaces"
+        elif any(mark in (source.encode() if isinstance(source, str) else source) for mark in _LOOKALIKES):
+            cause += ". The text has a no-break space or a full-width colon; YAML needs plain ones around keys"
         raise AtcError(f"{place}, line {mark.line + 1}: {cause}.") from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise AtcError(f"{place} is not UTF-8 YAML: {str(error).splitlines()[0]}") from None

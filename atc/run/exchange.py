@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from atc.data.classes import canonical
 from atc.data.dataset import rows_by_id
-from atc.data.heads import Probabilities, canonical
+from atc.data.heads import Probabilities
 from atc.data.output import as_text, proba_columns, to_csv
 from atc.data.table import Table
 from atc.errors import AtcError

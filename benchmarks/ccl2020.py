@@ -8,9 +8,12 @@ from setting import parser, recipe, run_atc
 from atc.ensemble.bootstrap import interval
 from atc.report.runs import Run
 
+QUICK = {"zh": "linear,lightgbm,xlm-r-large", "en": "linear,lightgbm,bart"}
+
 arguments = parser(__doc__)
 arguments.add_argument("--out", type=Path, required=True, help="times mean something only if this is new")
 arguments.add_argument("--seeds", type=int, nargs="+", default=[0])
+arguments.add_argument("--quick", action="store_true", help="only the two classic models and one large probe")
 options, others = arguments.parse_known_args()
 
 totals = []
@@ -19,6 +22,7 @@ for seed in options.seeds:
     for language in ("zh", "en"):
         out = options.out / f"{language}-{seed}"
         command = ["run", recipe(language), "--out", out, "--seed", seed, *others]
+        command += ["--models", QUICK[language]] if options.quick else []
         seconds, memory = run_atc(*command, data_dir=options.data_dir)
         again, shown = run_atc(*command, data_dir=options.data_dir)[0], run_atc("leaderboard", out)[0]
         print(

@@ -1,7 +1,6 @@
 """Encoding against `SentenceTransformer.encode`, and ten folds' prediction against one forward pass.
 
-Each side runs in a process of its own, on all cores, with its model loaded. ATC_PRECISION=fp32 shows a processor
-without bf16.
+Each side runs in a process of its own, on all cores, with its model loaded.
 """
 
 import itertools
@@ -9,7 +8,10 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,13 +21,15 @@ from setting import ccl_task, fresh_texts, parser, timed
 import atc
 from atc.run.pool import WORKER_ENVIRONMENT, core_count
 from atc_plugins.encoders.engine import build_slice, encode
+from atc_plugins.encoders.features import Pooled
 from atc_plugins.encoders.packing import Packs, lay_out
 from atc_plugins.encoders.source import Encoder
 from atc_plugins.finetune import Finetune
 from atc_plugins.neural.device import has_bf16
 
 ENCODERS = ("sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base")
-DTYPE = torch.bfloat16 if has_bf16(torch.device("cpu")) else torch.float32
+BF16 = has_bf16(torch.device("cpu")) and "--fp32" not in sys.argv
+DTYPE = torch.bfloat16 if BF16 else torch.float32
 
 
 def workloads(corpus, name):
@@ -59,7 +63,14 @@ def engine(corpus):
 
             def run(texts=texts, encoder=encoder, network=network, depth=depth, size=size):
                 packs = Packs(**lay_out(atc.Corpus(texts), encoder))
-                encode(network, packs, work, taps=[depth], vectors=np.empty((1, len(texts), 2 * size), np.float16))
+                encode(
+                    network,
+                    packs,
+                    work,
+                    bf16=BF16,
+                    taps=[depth],
+                    vectors=np.empty((1, len(texts), 2 * size), np.float16),
+                )
                 return np.diff(packs.starts)
 
             lengths = run()
@@ -72,7 +83,11 @@ def ceiling(_):
     rates = []
     for rows, inner, columns in itertools.product((512, 2048), (768, 2048), (768, 2048)):
         left, right = torch.randn(rows, inner, dtype=DTYPE), torch.randn(columns, inner, dtype=DTYPE)
-        rates.append(2 * rows * inner * columns / min(timed(lambda: left @ right.T)[1] for _ in range(8)))  # noqa: B023
+        kernels = [partial(torch.mm, left, right.T), partial(torch.mm, left, right.T.contiguous())]
+        if BF16:
+            packed = torch.ops.mkldnn._reorder_linear_weight(right, rows)
+            kernels.append(partial(torch.ops.mkldnn._linear_pointwise, left, packed, None, "none", [], ""))
+        rates += [2 * rows * inner * columns / min(timed(kernel)[1] for _ in range(8)) for kernel in kernels]
     yield "operations", max(rates) * core_count()
 
 
@@ -87,7 +102,11 @@ def folds(corpus):
         packs = Packs.of(texts, params.source)
         trunk = timed(lambda: texts.feature(params.trunk))[1]
         model.fit(texts[:20], np.arange(20)[:, None] % 2, None)
-        yield "atc", trunk + timed(lambda: [model.predict(texts) for _ in range(10)])[1]
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder))
+            yield "atc", trunk + timed(lambda: [(model.load(Path(folder)), model.predict(texts)) for _ in range(10)])[1]
+    with fresh_texts(corpus) as texts:
+        yield "own", timed(lambda: texts.feature(Pooled(encoder=params.source)))[1]
     plain = transformers.AutoModel.from_pretrained(ENCODERS[1], dtype=DTYPE)
 
     @torch.inference_mode()
@@ -107,7 +126,7 @@ def measure(side, environment):
 
 arguments = parser(__doc__)
 arguments.add_argument("--side", help="measure one side only, and print JSON")
-arguments.add_argument("--no-folds", action="store_true", help="compare encoding only")
+arguments.add_argument("--fp32", action="store_true", help="compare encoding only, as without bf16")
 options = arguments.parse_args()
 if options.side:
     print(json.dumps(dict(globals()[options.side](ccl_task("en", options.data_dir).train.corpus))))
@@ -118,8 +137,7 @@ print(f"== ceiling in {DTYPE}: {limit / 1e9:.0f} GFLOPS")
 for case, seconds in theirs.items():
     share = ours[f"{case} operations"] / ours[case] / limit
     print(f"== {case}: {ours[case]:.2f} s against {seconds:.2f} s, {seconds / ours[case]:.1f} times; {share:.0%} of it")
-if not options.no_folds:
+if not options.fp32:
     cost = measure(folds, WORKER_ENVIRONMENT)
-    print(
-        f"== ten folds {cost['atc']:.1f} s, a plain pass {cost['plain']:.1f} s: {cost['atc'] / cost['plain']:.2f} times"
-    )
+    for side, name in (("plain", "transformers'"), ("own", "atc's own")):
+        print(f"== ten folds {cost['atc']:.1f} s, {name} pass {cost[side]:.1f} s: {cost['atc'] / cost[side]:.2f} times")

@@ -9,6 +9,7 @@ import torch
 import atc
 from atc.plugin.features import FeatureStore
 from atc.plugin.planted import planted
+from atc_plugins.encoders import bert, pooling
 from atc_plugins.encoders.engine import build_slice
 from atc_plugins.encoders.features import Pooled, Pretraining, Trunk
 from atc_plugins.encoders.hub import Checkpoint
@@ -17,6 +18,7 @@ from atc_plugins.encoders.presets import PRESETS, repository
 from atc_plugins.encoders.source import Encoder
 from atc_plugins.encoders.tokenizer import Tokenizer
 from atc_plugins.finetune import Finetune
+from atc_plugins.neural.loop import trained_tensors
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +32,6 @@ def folders(tmp_path_factory):
         return made[family]
 
     return folder
-
-
-@pytest.fixture
-def fp32(monkeypatch):
-    monkeypatch.setenv("ATC_PRECISION", "fp32")
 
 
 def source(folder, **settings):
@@ -127,25 +124,22 @@ def test_the_end_of_a_long_document_reaches_its_vector(folders, tmp_path):
 
 @pytest.mark.parametrize("family", ["bert", "nezha", "deberta-v2"])
 @pytest.mark.parametrize("max_after", [0, None])
-def test_later_turns_reach_a_vector_only_without_max_after(folders, tmp_path, fp32, family, max_after):
+def test_later_turns_reach_a_vector_only_without_max_after(folders, tmp_path, family, max_after):
     corpus = random_dialogues(1, max_after=max_after)
     early = np.arange(len(corpus)) - corpus.bounds[0] < 3
     changed = replace(
         corpus,
         text=[t if keep else "blue " * (n % 9) for n, (t, keep) in enumerate(zip(corpus.text, early, strict=True))],
     )
-    feature = Pooled(encoder=source(folders(family)))
+    feature = Pooled(encoder=source(folders(family), precision="fp32"))
     before, after = (texts_of(one, tmp_path).feature(feature)["vectors"][:, early] for one in (corpus, changed))
     assert (np.abs(before - after).max() < 0.02) == (max_after == 0)
 
 
 @pytest.mark.parametrize("family", ["bert", "mpnet"])
-@pytest.mark.parametrize("precision", ["fp32", "native"])
-def test_vectors_are_the_same_from_the_trunk_and_with_any_number_of_threads(
-    folders, tmp_path, monkeypatch, family, precision
-):
-    monkeypatch.setenv("ATC_PRECISION", precision)
-    corpus, encoder = random_dialogues(2), source(folders(family))
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_vectors_are_the_same_from_the_trunk_and_with_any_number_of_threads(folders, tmp_path, family, precision):
+    corpus, encoder = random_dialogues(2), source(folders(family), precision=precision)
     plain = texts_of(corpus, tmp_path / "plain").feature(Pooled(encoder=encoder))["vectors"]
     shared = texts_of(corpus, tmp_path / "shared", threads=3)
     shared.feature(Trunk(encoder=encoder, depth=2))
@@ -157,6 +151,39 @@ def test_the_cache_refuses_to_outgrow_its_cap(folders, tmp_path):
     texts = texts_of(random_dialogues(0), tmp_path, cap_bytes=1000)
     with pytest.raises(atc.AtcError, match=r"GB beside .* over cache_gb"):
         texts.feature(Trunk(encoder=source(folders("bert")), depth=2))
+
+
+def test_the_cache_makes_room_by_dropping_other_texts(folders, tmp_path):
+    trunk = Trunk(encoder=source(folders("bert")), depth=2)
+    size = texts_of(random_dialogues(0), tmp_path).feature(trunk)["states"].nbytes
+    texts_of(replace(random_dialogues(0), language="en"), tmp_path, cap_bytes=1.9 * size).feature(trunk)
+    assert len(list(tmp_path.glob("cache/Trunk-*"))) == 1
+
+
+def test_the_cache_key_covers_the_precision_that_the_hardware_allows(folders, tmp_path, monkeypatch):
+    texts, trunk = texts_of(random_dialogues(0), tmp_path), Trunk(encoder=source(folders("bert")), depth=2)
+    keys = set()
+    for capable in (True, False):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda capable=capable: {"avx512_bf16": capable})
+        keys.add(texts.source.values_folder(trunk, texts.corpus))
+    assert len(keys) == 2
+
+
+def test_a_very_long_text_is_encoded_in_groups_with_the_same_result(folders, tmp_path, monkeypatch):
+    corpus = atc.Corpus(["the old road " * 99 + "great", "awful " * 200])
+    params = Finetune.Params(encoder=str(folders("bert")), max_tokens=32, precision="fp32", learning_rate=1e-2)
+    monkeypatch.setattr(bert, "_DROPOUT", 0)
+    outcomes = []
+    for most in (8192, 64):
+        monkeypatch.setattr(pooling, "MOST_TOKENS", most)
+        model, texts = Finetune(params, planted(1, dialogues=False).heads), texts_of(corpus, tmp_path / str(most))
+        model.fit(texts, np.array([[1], [0]]), None)
+        outcomes.append((model.predict(texts), texts.feature(Pooled(encoder=params.source))["vectors"]))
+    assert all(np.allclose(*pair, atol=5e-3) for pair in zip(*outcomes, strict=True))
+
+
+def test_shared_layers_are_stored_once(folders):
+    assert len(trained_tensors(build_slice(Checkpoint(folders("albert")), 1, 3, {}))) == 12
 
 
 def test_further_pretraining_learns_and_changes_the_vectors(folders, tmp_path):

@@ -84,6 +84,12 @@ def test_the_stack_of_two_classes_is_logistic_regression_on_log_odds():
     )
 
 
+def test_labels_in_a_repeating_order_do_not_mislead_the_stack():
+    labels = np.arange(200_000)[:, None] % 2
+    members = np.eye(2, dtype=np.float32)[labels.T] * 0.6 + 0.2
+    assert np.abs(fit_logistic(heads_of(2), labels, members).bias).max() < 0.1
+
+
 def test_many_classes_on_few_rows_get_no_biases():
     truth, members = noisy(0, (30,), signals=(1, 2))
     assert not any(fit_logistic(truth.heads, truth.labels, members).bias)

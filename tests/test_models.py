@@ -37,7 +37,7 @@ def test_every_built_in_keeps_the_contract(tmp_path, name, params):
         params = params | {"encoder": str(encoder), "max_tokens": 48}
         # Random weights need more of a push than pretrained ones.
         params |= (
-            {"learning_rate": 5e-3, "epochs": 4}
+            {"learning_rate": 5e-3, "epochs": 8}
             if name == "finetune"
             else {"epochs": 20}
             if name == "sequence"

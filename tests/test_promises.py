@@ -11,6 +11,8 @@ import pytest
 import tiny
 from project import COLUMNS, dialogues, parse_csv
 
+from atc.run.folder import RunFolder
+
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 GATED = """
     def fit(self, texts, labels, dev):
@@ -36,8 +38,8 @@ def same_results(first, second):
     )
 
 
-def every_model(project):
-    encoder = {"encoder": str(tiny.write_nezha(project / "tiny")), "max_tokens": 48}
+def every_model(project, precision="auto"):
+    encoder = {"encoder": str(tiny.write_nezha(project / "tiny")), "max_tokens": 48, "precision": precision}
     neural = {"epochs": 2}
     params = {"linear": {}, "fasttext": {}, "lightgbm": {}, "lstm": neural, "bisru": neural}
     params |= {"probe": encoder, "finetune": encoder | neural, "sequence": encoder | neural}
@@ -58,13 +60,13 @@ def test_a_base_models_predictions_for_a_fold_ignore_that_folds_labels(project):
 
 
 def test_max_after_holds_for_every_model_and_the_stack_after_a_move(project):
-    models = every_model(project) | {"paired": {"plugin": "linear", "form": "pair"}}
+    models = every_model(project, "fp32") | {"paired": {"plugin": "linear", "form": "pair"}}
     project.recipe(folds=3, context={"max_after": 0}, models=models, data={"test": "both.csv"})
     early = [row for row in project.test if int(row[2]) < 3]
     later = [[f"x{row[0]}", row[1], "9", "Z", "great red " * 5, "1"] for row in early[::3]]
     rewritten = [[f"b{row[0]}", f"b{row[1]}", *row[2:]] for row in (*early, *later)]
     project.table("both.csv", [*project.test, *rewritten])
-    project.atc("run", "recipe.yaml", ATC_PRECISION="fp32")
+    project.atc("run", "recipe.yaml")
     test = project.results().test
     first, second = ([test.ids.index(prefix + row[0]) for row in early] for prefix in ("", "b"))
     assert test.proba.keys() == {*models, "stack", "majority"}
@@ -81,9 +83,7 @@ def test_max_after_holds_for_every_model_and_the_stack_after_a_move(project):
         assert path.suffix in {".json", ".npy", ".bin", ".safetensors", ".csv", ".txt", ".lock"}, path
         assert path.suffix != ".npy" or not np.load(path, allow_pickle=False).dtype.hasobject
     for name in ("stack", "finetune", "paired"):
-        rows = parse_csv(
-            project.atc("predict", "moved", "both.csv", "--proba", "--model", name, ATC_PRECISION="fp32").stdout
-        )
+        rows = parse_csv(project.atc("predict", "moved", "both.csv", "--proba", "--model", name).stdout)
         by_id = {row["id"]: float(row["proba_funny_1"]) for row in rows}
         assert np.allclose([by_id[name] for name in test.ids], test.proba[name][:, 1], atol=1e-5)
 
@@ -238,6 +238,26 @@ def test_too_little_budget_is_a_skip_and_the_plan_is_kept(project):
     assert (project.board()["dear"]["status"], "time budget" in project.board()["dear"]["cause"]) == ("skipped", True)
     project.atc("run", "recipe.yaml")
     assert project.board()["dear"]["status"] == "ok"
+
+
+def test_under_a_budget_a_new_model_leaves_the_others_as_they_are(project):
+    for name, seconds in (("first", 10), ("second", 1)):
+        project.plugin(name, f"    @classmethod\n    def cost(cls, *_):\n        return {seconds}\n")
+    project.recipe(plugins=["first.py", "second.py"], time_budget="200s", tuning={"trials": 8})
+    project.atc("run", "recipe.yaml", "--models", "first", "--workers", "1")
+    before = RunFolder(project / "runs/recipe").manifest().record("first")
+    project.atc("run", "recipe.yaml", "--models", "first,second", "--workers", "1")
+    assert 1 < len(before.trials) < 8
+    assert RunFolder(project / "runs/recipe").manifest().record("first").trials == before.trials
+
+
+def test_a_trunk_too_large_for_the_cache_does_not_fail_the_probe(project):
+    project.table("train.csv", [[*row[:4], f"{row[4]} " * 16, row[5]] for row in project.train])
+    models = every_model(project)
+    project.recipe(data={"test": None}, cache_gb=1.7e-3, models={name: models[name] for name in ("probe", "finetune")})
+    project.atc("run", "recipe.yaml", status=1)
+    board = project.board()
+    assert (board["probe"]["status"], "cache_gb" in board["finetune"]["cause"]) == ("ok", True)
 
 
 def test_a_model_that_overruns_the_budget_is_skipped(project):

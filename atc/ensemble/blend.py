@@ -50,7 +50,8 @@ def fit_logistic(heads: Heads, labels: Labels, members: Members) -> Blend:
     weights, biases = [], []
     for head, block, column in zip(heads, heads.blocks, labels.T, strict=True):
         rows = np.flatnonzero(column >= 0)
-        rows = rows[:: max(1, len(rows) * head.size // MAX_CELLS)]
+        if len(rows) * head.size > MAX_CELLS:
+            rows = np.sort(np.random.default_rng(0).permutation(rows)[: MAX_CELLS // head.size])
         solution = _regress(_log(members[:, rows, block]), column[rows])
         weights.append(solution[: len(members)].tolist())
         biases += solution[len(members) :].tolist()

@@ -5,6 +5,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,7 +18,7 @@ from pydantic import BaseModel, ConfigDict
 from atc.data.texts import Corpus, Texts, Window
 from atc.errors import AtcError
 from atc.plugin.source import code_digest, core_digest, digest
-from atc.plugin.state import building, folder_bytes, load_state, save_state
+from atc.plugin.state import PARTIAL, building, folder_bytes, load_state, save_state
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,7 @@ class Work:
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """An array on disk, for values too large for memory. Return it as it is."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        used, cap = folder_bytes(self._store.cache), self._store.cap_bytes
-        if used + size > cap:
-            raise AtcError(
-                f"its features need {size / 1e9:.2f} GB beside the {used / 1e9:.2f} GB cached, which is over "
-                f"cache_gb ({cap / 1e9:g}). Raise cache_gb, or free the cache with `atc cache RUN --clear`."
-            )
+        self._store.make_room(size, self._corpus)
         # Writing through a memory map to a full disk kills the process without a message.
         if size > shutil.disk_usage(self._folder).free:
             raise OSError(errno.ENOSPC, f"{size / 1e9:.2f} GB of features do not fit on the disk")
@@ -69,6 +65,14 @@ class Feature(BaseModel):
     def reuses(self) -> Sequence["Feature"]:
         """Features that make this one cheaper, and so go first if another model declares them."""
         return []
+
+    def choose_device(self, requested: str) -> str:
+        """Where it will compute. Jobs that are not on the `cpu` run one at a time."""
+        return "cpu"
+
+    def variant(self, device: str) -> str:
+        """Whatever decides the values besides fields and code, such as the precision that a device allows."""
+        return ""
 
     def cost(self, texts: Texts, device: str) -> float:
         """Roughly the seconds that one core needs."""
@@ -118,7 +122,25 @@ class FeatureStore:
         return Texts(corpus, np.arange(len(corpus)), window, self)
 
     def values_folder(self, feature: Feature, corpus: Corpus) -> Path:
-        return self.cache / self._key(feature, self.origin, corpus.digest)
+        key = self._key(feature, self.origin, corpus.digest, feature.variant(self.device))
+        return self.cache / f"{key}.{corpus.digest[:8]}"
+
+    def make_room(self, size: int, corpus: Corpus) -> None:
+        """Keep the cache under its cap by dropping values of other texts, such as earlier trials', oldest first."""
+        used = folder_bytes(self.cache)
+        others = [path for path in self.cache.glob("[!.]*-*.*") if path.suffix != f".{corpus.digest[:8]}"]
+        for path in sorted(others, key=lambda path: path.stat().st_mtime) if used + size > self.cap_bytes else ():
+            freed, doomed = folder_bytes(path), path.with_name(PARTIAL + path.name)
+            with suppress(OSError):
+                shutil.rmtree(path.rename(doomed))
+                used -= freed
+            if used + size <= self.cap_bytes:
+                return
+        if used + size > self.cap_bytes:
+            raise AtcError(
+                f"its features need {size / 1e9:.2f} GB beside the {used / 1e9:.2f} GB cached, which is over "
+                f"cache_gb ({self.cap_bytes / 1e9:g}). Raise it, or free the cache with `atc cache RUN --clear`."
+            )
 
     def values(self, feature: Feature, corpus: Corpus) -> Mapping[str, Any]:
         return self._obtain(self.values_folder(feature, corpus), feature, feature.transform, corpus)

@@ -3,14 +3,19 @@
 import ast
 import hashlib
 import importlib.metadata
+import inspect
 import json
 import sys
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
+
+from atc.ensemble.metrics import Metric
 
 CORE = Path(__file__).parent.parent
 
@@ -56,34 +61,51 @@ def _imports(file: Path, root: Path) -> set[str]:
 
 
 def code_digest(kind: type) -> str:
-    """Covers a class's module, the modules of its package or folder that it uses, and library versions."""
+    """Covers a class's module, the plugin modules and neighbouring files that it uses, and library versions."""
     return _code_digest(kind)
 
 
 @cache
-def _code_digest(kind: type) -> str:
+def _plugin_roots() -> dict[str, Path]:
+    """The folder that holds each installed plugin package. Their source can change under one version."""
+    packages = {entry.module.partition(".")[0] for entry in importlib.metadata.entry_points(group="atc")}
+    return {
+        package: _root(sys.modules[package])
+        for package in packages
+        if getattr(sys.modules.get(package), "__file__", None)
+    }
+
+
+def _root(module: ModuleType) -> Path:
+    file = Path(module.__file__ or "")
+    return file.parents[module.__name__.count(".") + (file.name == "__init__.py")]
+
+
+@cache
+def _code_digest(kind: Any) -> str:
     module = sys.modules[kind.__module__]
-    start = Path(module.__file__ or "")
-    root = start.parents[kind.__module__.count(".") + (start.name == "__init__.py")]
-    own = kind.__module__.partition(".")[0]
-    files, waiting, libraries = {start}, [start], {}
+    roots = _plugin_roots() | {module.__name__.partition(".")[0]: _root(module)}
+    files = {Path(module.__file__ or ""): _root(module)}
+    waiting, libraries = list(files), {}
     while waiting:
-        for name in _imports(waiting.pop(), root):
+        importer = waiting.pop()
+        for name in _imports(importer, files[importer]):
             top = name.partition(".")[0]
             if top == "atc" or top in sys.stdlib_module_names:
                 continue
-            if top != own and (versions := _version(top)):
+            if top not in roots and (versions := _version(top)):
                 libraries[top] = versions
                 continue
+            root = roots.get(top, files[importer])
             path = root.joinpath(*name.split("."))
-            found = {file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()}
-            waiting += found - files
-            files |= found
-    inherited = [code_digest(base) for base in kind.__bases__ if _is_plugin_code(base, kind)]
-    sources = sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
-    return digest(kind.__qualname__, sources, libraries, inherited)
+            for file in (path.with_suffix(".py"), path / "__init__.py"):
+                if file not in files and file.is_file():
+                    files[file] = root
+                    waiting.append(file)
+    return digest(kind.__qualname__, sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files), libraries)
 
 
-def _is_plugin_code(base: type, kind: type) -> bool:
-    top = base.__module__.partition(".")[0]
-    return top not in ("atc", *sys.stdlib_module_names) and base.__module__ != kind.__module__
+def metric_digest(metric: Metric) -> str:
+    function: Any = metric.of_confusions or metric.of_probabilities
+    file = getattr(inspect.getmodule(getattr(function, "func", function)), "__file__", None)
+    return digest(metric.name, file and hashlib.sha256(Path(file).read_bytes()).hexdigest())

@@ -148,7 +148,7 @@ def trials(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         rows = [
             [
                 str(n),
-                "best" if n == best else trial.state,
+                "in use" if n == best else trial.state,
                 number(trial.score, ".4f"),
                 str(trial.folds),
                 *map(shown, trial.values.values()),

@@ -41,7 +41,7 @@ def make_plan(costs: dict[str, Cost], seconds: float, workers: int, settled: dic
     while waiting:
         name = min(waiting, key=price)
         cost = waiting.pop(name)
-        if price(name) <= left or not plan.trials:
+        if price(name) <= left or not plan.trials.keys() & costs.keys():
             left -= price(name)
             paid |= cost.features.keys()
             plan.trials[name], admitted[name] = 0, cost

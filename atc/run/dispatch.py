@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ import numpy as np
 
 from atc.data.heads import Probabilities
 from atc.data.texts import Corpus
+from atc.errors import Skip
 from atc.plugin.model import Model
 from atc.plugin.source import code_digest, core_digest, digest
 from atc.plugin.state import write_file
-from atc.run.jobs import Compute, Estimate, Fit, FitReport, Job, Predict, Prepare, Survey, Training, Unseen
+from atc.run.jobs import Compute, Estimate, FeatureNeed, Fit, FitReport, Job, Predict, Prepare, Survey, Training, Unseen
 from atc.run.manifest import Setup
-from atc.run.pool import Pool, together
+from atc.run.pool import JobFailed, Pool, together
 from atc.run.status import Track
 
 # What, besides the plugin, decides a fit.
@@ -45,7 +46,7 @@ class Shared:
     pool: Pool
     accelerator: asyncio.Lock = field(default_factory=asyncio.Lock)
     features: dict[str, "asyncio.Task[Any]"] = field(default_factory=dict)
-    declared: dict[str, tuple["Dispatcher", Compute, float]] = field(default_factory=dict)
+    declared: dict[str, tuple["Dispatcher", Compute, FeatureNeed]] = field(default_factory=dict)
 
     async def close(self) -> None:
         for task in self.features.values():
@@ -81,12 +82,7 @@ class Dispatcher:
 
         async def ask() -> Estimate:
             estimate = Estimate(**await self._run(Survey(setup=setup, scope=scope)))
-            for index, need in enumerate(estimate.features):
-                threads = self.shared.pool.size if need.parallel else 1
-                job = Compute(setup=setup, scope=scope, index=index, threads=threads)
-                if not need.ready and need.folder not in self.shared.declared:
-                    self.shared.declared[need.folder] = (self, job, need.cost)
-                    self.track.left["features"] = self.track.left.get("features", 0) + need.cost
+            self._declare(setup, scope, estimate)
             return estimate
 
         key = digest(setup, scope)
@@ -99,19 +95,30 @@ class Dispatcher:
         shared = self.shared
         shared.declared = {k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.features}
 
+    def _declare(self, setup: Setup, scope: Training | Unseen, estimate: Estimate) -> None:
+        for index, need in enumerate(estimate.features):
+            if not need.ready and need.folder not in self.shared.declared:
+                threads = self.shared.pool.size if need.parallel else 1
+                job = Compute(setup=setup, scope=scope, index=index, threads=threads)
+                self.shared.declared[need.folder] = (self, job, need)
+                self.track.left["features"] = self.track.left.get("features", 0) + need.cost
+
+    async def _computed(self, folder: str) -> None:
+        if folder in self.shared.declared:
+            if folder not in self.shared.features:
+                owner, job, need = self.shared.declared[folder]
+                self.shared.features[folder] = asyncio.create_task(owner._run(job, "features", need.cost, need.device))
+            await asyncio.shield(self.shared.features[folder])
+
     async def _ready(self, setup: Setup, scope: Training | Unseen) -> Estimate:
         estimate = await self.survey(setup, scope)
-        for index, need in enumerate(estimate.features):
-            if need.ready:
-                continue
-            own = Compute(setup=setup, scope=scope, index=index, threads=self.shared.pool.size if need.parallel else 1)
-            self.shared.declared.setdefault(need.folder, (self, own, need.cost))
-            for folder in (*need.reuses, need.folder):
-                if folder in self.shared.declared:
-                    if folder not in self.shared.features:
-                        owner, job, cost = self.shared.declared[folder]
-                        self.shared.features[folder] = asyncio.create_task(owner._run(job, "features", cost))
-                    await asyncio.shield(self.shared.features[folder])
+        # Whoever declared a feature first may have withdrawn since.
+        self._declare(setup, scope, estimate)
+        for need in (need for need in estimate.features if not need.ready):
+            for folder in need.reuses:
+                with suppress(JobFailed, Skip):
+                    await self._computed(folder)
+            await self._computed(need.folder)
         return estimate
 
     def fit_jobs(self, setup: Setup, scope: Training, folds: Sequence[int], seed: int, *, keep: bool) -> list[Fit]:

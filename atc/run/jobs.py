@@ -69,6 +69,7 @@ class FeatureNeed(BaseModel):
     folder: str
     ready: bool
     parallel: bool
+    device: str
     cost: float
     reuses: list[str]
 
@@ -169,6 +170,7 @@ class Survey(_TextJob):
                 folder=(folder := rows.store.values_folder(feature, corpus)).name,
                 ready=folder.exists(),
                 parallel=feature.parallel,
+                device=feature.choose_device(site.device),
                 cost=feature.cost(rows.store.texts(corpus, Window()), site.device),
                 reuses=[rows.store.values_folder(other, corpus).name for other in feature.reuses()],
             )

@@ -1,7 +1,6 @@
 """Run a recipe: check it, train its models, stack them, and publish the result."""
 
 import asyncio
-import inspect
 import shutil
 import time
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ import atc
 from atc.data.dataset import Dataset
 from atc.data.heads import Heads
 from atc.data.output import submission
-from atc.data.sources import sha256
 from atc.data.task import Task, load_task, read_source
 from atc.ensemble.metrics import Metric, Truth, default_metric
 from atc.errors import suggest
@@ -115,9 +113,7 @@ def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watche
             if name in entries and (source := registry.files.get(entries[name].model.name)):
                 outcome.record.plugin_file = source.name
 
-        results, verdict = score_run(
-            folder / "results", metric, _metric_code(metric), oof, test, selected.keys() - entries.keys()
-        )
+        results, verdict = score_run(folder / "results", metric, oof, test, selected.keys() - entries.keys())
         records = _records(outcomes, verdict)
         manifest = Manifest(
             atc=atc.__version__,
@@ -212,12 +208,6 @@ def _keep_training_rows(folder: RunFolder, task: Task) -> str:
             save_state(arrays, partial)
             (partial / "corpus.json").write_text(task.train.corpus.to_json(), "utf-8")
     return key
-
-
-def _metric_code(metric: Metric) -> str:
-    function: Any = metric.of_confusions or metric.of_probabilities
-    file = getattr(inspect.getmodule(getattr(function, "func", function)), "__file__", None)
-    return sha256(Path(file)) if file else ""
 
 
 def _records(outcomes: dict[str, Outcome], verdict: Verdict) -> list[ModelRecord]:

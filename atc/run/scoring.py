@@ -10,7 +10,7 @@ from atc.ensemble.bootstrap import interval
 from atc.ensemble.metrics import Metric
 from atc.ensemble.stack import Ensemble, choose_ensemble, losses_without, stack
 from atc.ensemble.thresholds import cross_fitted_decisions, decide, pick_thresholds
-from atc.plugin.source import core_digest, digest
+from atc.plugin.source import core_digest, digest, metric_digest
 from atc.plugin.state import building, save_state
 from atc.run.manifest import Scores
 from atc.run.results import Predictions, Results
@@ -29,14 +29,13 @@ class Verdict(BaseModel):
 def score_run(
     results: Path,
     metric: Metric,
-    metric_code: str,
     oof: Predictions,
     test: Predictions | None,
     imported: Collection[str],
 ) -> tuple[str, Verdict]:
     """Score the models' probabilities in `oof` and `test`. Returns the name of the stored results too."""
     inputs = (oof.to_state(), test and test.to_state(), list(oof.proba), sorted(imported))
-    folder = results / digest(inputs, metric.name, metric_code, core_digest("run/scoring.py", *_SCORING_CODE))
+    folder = results / digest(inputs, metric_digest(metric), core_digest("run/scoring.py", *_SCORING_CODE))
     if not folder.exists():
         verdict, resamples = _score(metric, oof, test, imported)
         with building(folder) as partial:

@@ -14,7 +14,7 @@ from atc.data.heads import Probabilities
 from atc.ensemble.metrics import Metric
 from atc.errors import Skip
 from atc.plugin.features import Usage
-from atc.plugin.source import core_digest, digest
+from atc.plugin.source import core_digest, digest, metric_digest
 from atc.plugin.state import folder_bytes, write_file
 from atc.recipe.schema import WindowSearch
 from atc.run.budget import DEADLINE_SHARE, Cost, Plan, make_plan
@@ -135,14 +135,27 @@ class Trainer:
         estimate = await self.dispatchers[name].survey(setup, Training(data=bench.data))
         test_share = self.test_rows / len(bench.folds)
         fits = bench.fold_count * entry.seeds
-        folds = estimate.cost * fits
-        trial = estimate.cost * min(entry.tuning_folds, bench.fold_count) * min(1, entry.sample / len(bench.folds))
-        features = {need.folder: need.cost * (1 + test_share) for need in estimate.features if not need.ready}
+        sample_share = min(1, entry.sample / len(bench.folds))
+        features = {need.folder: need.cost * self._cores(need.device) for need in estimate.features if not need.ready}
+        fit = estimate.cost * self._cores(estimate.device)
+        trial = fit * min(entry.tuning_folds, bench.fold_count) * sample_share
+        if setup.form != "blocks":
+            # Each window is then a text of its own, with its own features.
+            trial += sum(features.values()) * sample_share
         left = self.dispatchers[name].track.left
-        left["folds"], left["predicting"] = folds, estimate.predict_cost * fits * test_share
+        left["folds"], left["predicting"] = estimate.cost * fits, estimate.predict_cost * fits * test_share
         left["test features"] = left.get("features", 0) * test_share
-        self._costs[name] = Cost(folds + left["predicting"], trial, features, entry.trials if entry.space else 0)
+        self._costs[name] = Cost(
+            (left["folds"] + left["predicting"]) * self._cores(estimate.device),
+            trial,
+            {folder: cost * (1 + test_share) for folder, cost in features.items()},
+            entry.trials if entry.space else 0,
+        )
         return self._costs[name]
+
+    def _cores(self, device: str) -> int:
+        """Jobs on an accelerator run one at a time, so each spends the budget of all the workers."""
+        return 1 if device == "cpu" else self.shared.pool.size
 
     @contextmanager
     def _planned(self) -> Iterator[None]:
@@ -150,19 +163,21 @@ class Trainer:
         if not self.budget:
             yield
             return
-        names = self._unfinished
-        wishes = {name: self._tuning_file(self.entries[name]).name for name in names}
-        path = self.folder / "plans" / f"{digest(self.budget, wishes)}.json"
-        plan = Plan.model_validate_json(path.read_bytes()) if path.exists() else Plan(finished=True)
-        if plan.finished:
-            costs = {name: self._costs[name] for name in names}
+        wishes = {f"{name} {self._tuning_file(self.entries[name]).stem}": name for name in self._unfinished}
+        path = self.folder / "plans" / f"{self.budget:g}.json"
+        plan = Plan.model_validate_json(path.read_bytes()) if path.exists() else Plan()
+        if plan.finished or not wishes.keys() <= {*plan.trials, *plan.shortfall}:
+            costs = {wish: self._costs[name] for wish, name in wishes.items()}
             plan = make_plan(costs, self.budget, self.shared.pool.size, plan.trials)
             path.parent.mkdir(exist_ok=True)
             write_file(path, plan.model_dump_json())
-        for name, trials in plan.trials.items():
-            self.entries[name] = replace(self.entries[name], trials=trials)
-        for name, seconds in plan.shortfall.items():
-            self._give_up(name, Skip(f"it needs about {seconds:.0f} s, more than the time budget has left"))
+        for wish, name in wishes.items():
+            if wish in plan.trials:
+                self.entries[name] = replace(self.entries[name], trials=plan.trials[wish])
+            else:
+                self._give_up(
+                    name, Skip(f"it needs about {plan.shortfall[wish]:.0f} s, more than the time budget has left")
+                )
         yield
         write_file(path, plan.model_copy(update={"finished": True}).model_dump_json())
 
@@ -188,7 +203,7 @@ class Trainer:
 
     def _tuning_file(self, entry: Entry) -> Path:
         bench, metric = self.bench, entry.tuning_metric
-        search = (entry.space, entry.trials, entry.tuning_folds, entry.sample, metric and metric.name)
+        search = (entry.space, entry.trials, entry.tuning_folds, entry.sample, metric and metric_digest(metric))
         code = (model_code(entry.model), core_digest("run/tuning.py", "ensemble/blend.py", "ensemble/metrics.py"))
         return (
             self.folder / "tuning" / f"{digest(code, self._settled[entry.name], search, bench.data, bench.seed)}.json"

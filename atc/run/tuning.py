@@ -4,8 +4,8 @@ Nothing of the study is stored while it runs. Trials are asked and told in a fix
 replays them against the cached fits and arrives at the same place.
 """
 
-import asyncio
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,10 +15,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from atc.data.folds import sample_rows
+from atc.data.heads import Labels, Probabilities
 from atc.data.texts import Rows
 from atc.ensemble.blend import fit_logistic
+from atc.ensemble.bootstrap import resampled_scores
 from atc.ensemble.metrics import BUILT_IN, Metric, Truth
-from atc.ensemble.thresholds import best_score
+from atc.ensemble.thresholds import decide, pick_thresholds
 from atc.plugin.features import Usage
 from atc.recipe.schema import Range
 from atc.run.dispatch import Dispatcher, held_out
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 # Trials that run side by side. It is fixed, so that the number of workers cannot change the result.
 WAVE = 2
 CALIBRATED = "calibrated log-loss"
+_LOG_LOSS = BUILT_IN["log_loss"]
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,35 @@ class Bench:
         whole = sample >= len(self.folds)
         return Training(data=self.data) if whole else Training(data=self.data, sample=sample, seed=self.seed)
 
-    def score(self, metric: Metric | None, scope: Training, jobs: Sequence[Fit]) -> float:
-        """Score finished fits on their held-out rows together."""
+    def _outcome(
+        self, metric: Metric | None, scope: Training, jobs: Sequence[Fit]
+    ) -> tuple[Rows, Probabilities, Labels]:
+        """Finished fits' held-out rows together, with their probabilities and decisions."""
         kept = sample_rows(self.groups, self.folds, scope.sample or len(self.folds), scope.seed)
         by_fold = held_out(jobs)
-        truth = self.truth[np.concatenate([kept[self.folds[kept] == fold] for fold in by_fold])]
-        proba = np.concatenate(list(by_fold.values()))
+        rows = np.concatenate([kept[self.folds[kept] == fold] for fold in by_fold])
+        truth, proba = self.truth[rows], np.concatenate(list(by_fold.values()))
         if metric is None:
             # The stack rescales every model, so a trial is not marked down for being over-confident.
             proba = fit_logistic(truth.heads, truth.labels, proba[None]).apply(truth.heads, proba[None])
-        return best_score(metric or BUILT_IN["log_loss"], truth, proba)
+        return rows, proba, decide(truth.heads, proba, pick_thresholds(metric or _LOG_LOSS, truth, proba))
+
+    def score(self, metric: Metric | None, scope: Training, jobs: Sequence[Fit]) -> float:
+        rows, proba, predicted = self._outcome(metric, scope, jobs)
+        score = (metric or _LOG_LOSS).score(self.truth[rows], proba, predicted)
+        if not math.isfinite(score):
+            raise JobFailed(f"its tuning metric came out as {score}")
+        return score
+
+    def clearly_beats(
+        self, metric: Metric | None, scope: Training, first: Sequence[Fit], second: Sequence[Fit]
+    ) -> bool:
+        """Whether the gain is more than its standard error. The best of several trials always leads by luck."""
+        scorer, resamples = metric or _LOG_LOSS, []
+        for rows, proba, predicted in (self._outcome(metric, scope, jobs) for jobs in (first, second)):
+            resamples.append(resampled_scores(scorer, self.truth[rows], self.groups[rows], proba, predicted))
+        gains = scorer.sign * (resamples[0] - resamples[1])
+        return bool(gains.mean() > gains.std())
 
 
 class Tuned(BaseModel):
@@ -128,15 +150,14 @@ async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
                 attempt.setup = await dispatcher.prepare(attempt.setup, bench.language)
             jobs = dispatcher.fit_jobs(attempt.setup, scope, step, bench.seed, keep=False)
             attempt.reports += await dispatcher.fit(jobs)
+            attempt.jobs += jobs
+            attempt.record.folds += len(step)
+            attempt.record.score = bench.score(entry.tuning_metric, scope, attempt.jobs)
         except JobFailed as failure:
             # Far corners of a range may diverge. The defaults may not, and nor may the machine.
             if failure.by_chance or attempt.trial.number == 0:
                 raise
             attempt.record.state, attempt.record.score = "failed", None
-        else:
-            attempt.jobs += jobs
-            attempt.record.folds += len(step)
-            attempt.record.score = bench.score(entry.tuning_metric, scope, attempt.jobs)
 
     attempts: list[_Attempt] = []
     while len(attempts) < entry.trials:
@@ -159,8 +180,10 @@ async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
             score = attempt.record.score if attempt.record.state == "complete" else None
             study.tell(attempt.trial, score, state[attempt.record.state])
         attempts += wave
-        await asyncio.sleep(0)
-    tuned = Tuned(best=attempts[study.best_trial.number].setup, trials=[attempt.record for attempt in attempts])
+    best = attempts[study.best_trial.number]
+    if not bench.clearly_beats(entry.tuning_metric, scope, best.jobs, attempts[0].jobs):
+        best = attempts[0]
+    tuned = Tuned(best=best.setup, trials=[attempt.record for attempt in attempts])
     for attempt in attempts:
         for report in attempt.reports:
             tuned.seconds += report.seconds

@@ -47,12 +47,15 @@ class Finetune(NeuralModel):
     name = "finetune"
     window = atc.Window(1, 1)
     tolerance = BF16_TOLERANCE
-    mixed_precision = True
     trials = 2
     tuning_folds = 1
     tuning_sample = 3000
     Params = FinetuneParams
     params: FinetuneParams
+
+    def __init__(self, params: FinetuneParams, heads: atc.Heads, seed: int = 0, device: str = "auto") -> None:
+        super().__init__(params, heads, seed, device)
+        self.mixed_precision = params.precision == "auto"
 
     @classmethod
     def prepare(cls, params: Any, language: str) -> Mapping[str, Any]:

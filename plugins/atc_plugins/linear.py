@@ -19,7 +19,7 @@ class Linear(atc.Model):
     trials = 12
 
     class Params(atc.Params):
-        c: float = atc.tuned(1.0, 0.1, 100, log=True, gt=0, about="Inverse strength of the L2 penalty.")
+        c: float = atc.tuned(1.0, 0.3, 60, log=True, gt=0, about="Inverse strength of the L2 penalty.")
         context_weight: float = atc.tuned(0.5, 0.1, 1, ge=0, about="Scale of the neighbouring turns' n-grams.")
         words: int = atc.fixed(2, ge=0, le=5, about="Longest word n-gram.")
         characters: int | None = atc.fixed(None, ge=1, le=8, about="Longest character n-gram; else by language.")

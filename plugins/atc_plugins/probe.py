@@ -20,8 +20,8 @@ class ProbeParams(FrozenParams):
     head: Literal["logistic", "ridge", "relu"] = atc.tuned(
         "logistic", choices=["logistic", "ridge", "relu"], about="`relu` is ridge on random ReLU features."
     )
-    c: float = atc.tuned(1.0, 0.1, 30, log=True, gt=0, le=1000, about="Inverse strength of the L2 penalty.")
-    context_weight: float = atc.tuned(0.5, 0.1, 1, ge=0, about="Scale of the neighbouring turns' vectors.")
+    c: float = atc.tuned(1.0, 0.3, 30, log=True, gt=0, le=1000, about="Inverse strength of the L2 penalty.")
+    context_weight: float = atc.tuned(0.3, 0.1, 0.7, ge=0, about="Scale of the neighbouring turns' vectors.")
     relu_features: int = atc.fixed(2048, ge=1, le=16_384, about="Random features of the `relu` head.")
 
 
@@ -38,7 +38,7 @@ class Probe(atc.Model):
     window = atc.Window(1, 1)
     tolerance = BF16_TOLERANCE
     runtime = "torch"
-    trials = 10
+    trials = 14
     tuning_folds = 5
     Params = ProbeParams
     params: ProbeParams

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -15,12 +16,12 @@ from atc_plugins.encoders.architectures import architecture_of
 from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.network import Slice
 from atc_plugins.encoders.packing import Packs
-from atc_plugins.encoders.pooling import pool, pooling_weights
-from atc_plugins.neural.device import find_device, has_bf16, release
+from atc_plugins.encoders.pooling import pack_groups, pool_rows, pool_spans, pooling_weights
+from atc_plugins.neural.device import Splitter, find_device, release
 from atc_plugins.neural.loop import to_device
 
 # A CPU is fastest while a batch's activations stay in its cache.
-_BATCH_TOKENS = {"cpu": 512, "cuda": 16_384, "mps": 4096}
+_BATCH_TOKENS = {"cpu": 512, "cuda": 8192, "mps": 4096}
 
 
 def build_slice(checkpoint: Checkpoint, start: int, stop: int, trained: Mapping[str, NDArray[Any]]) -> Slice:
@@ -47,6 +48,7 @@ def encode(
     packs: Packs,
     work: atc.Work,
     *,
+    bf16: bool,
     lower: NDArray[np.int16] | None = None,
     states: NDArray[np.int16] | None = None,
     taps: Sequence[int] = (),
@@ -59,21 +61,31 @@ def encode(
     same numbers however many threads there are.
     """
     device = find_device(work.device)
-    network.freeze(torch.bfloat16 if has_bf16(device) else torch.float32, device)
+    network.freeze(torch.bfloat16 if bf16 else torch.float32, device)
+    splitter = Splitter(device)
+
+    @torch.inference_mode()
+    def attempt(rows: atc.Rows, batch: atc.Rows, pieces: int) -> int:
+        places, real = packs.padded(batch)
+        by_span, by_row = to_device(pooling_weights(packs.spans_in(batch), rows, real.shape), device)
+        spans = []
+        for group in pack_groups(real.shape, pieces):
+            given = None if lower is None else stored_states(lower, places[group])
+            inputs = to_device((*packs.inputs(places[group], real[group]), given), device)
+            outputs = network(*inputs, taps or [network.stop])
+            if states is None:
+                spans.append([pool_spans(output, by_span[group]) for output in outputs])
+            else:
+                bits = outputs[-1].to("cpu", torch.bfloat16).view(torch.int16).numpy()
+                states[places[group][real[group]]] = bits[real[group]]
+        if vectors is not None:
+            for tap, groups in enumerate(zip(*spans, strict=True)):
+                vectors[tap, rows] = pool_rows(groups, by_row).half().cpu().numpy()
+        return len(rows)
 
     def run(rows: atc.Rows) -> int:
         batch = packs.owned_by(rows)
-        places, real = packs.padded(batch)
-        given = None if lower is None else stored_states(lower, places)
-        with torch.inference_mode():
-            outputs = network(*to_device((*packs.inputs(places, real), given), device), taps or [network.stop])
-            if states is not None:
-                states[places[real]] = outputs[-1].to("cpu", torch.bfloat16).view(torch.int16).numpy()[real]
-            if vectors is not None:
-                weights = to_device(pooling_weights(packs.spans_in(batch), rows, real.shape), device)
-                for tap, output in enumerate(outputs):
-                    vectors[tap, rows] = pool(output, *weights).half().cpu().numpy()
-        return len(rows)
+        return splitter.run(len(batch), partial(attempt, rows, batch))
 
     batches = packs.batches(np.arange(len(packs.first_pack)), _BATCH_TOKENS[device.type])
     with ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:

@@ -12,10 +12,11 @@ import atc
 from atc_plugins.encoders.engine import build_slice
 from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.packing import Packs, lay_out
+from atc_plugins.encoders.pooling import MOST_TOKENS
 from atc_plugins.encoders.source import Encoder
 from atc_plugins.encoders.tokenizer import load_tokenizer
 from atc_plugins.encoders.weights import Weights
-from atc_plugins.neural.loop import Session
+from atc_plugins.neural.loop import Session, trained_tensors
 from atc_plugins.neural.model import NeuralParams
 
 _BATCH_TOKENS = 2048
@@ -73,7 +74,9 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
     def loss(rows: atc.Rows) -> Tensor:
         part = np.searchsorted(offsets, rows[0], "right") - 1
         packs = layouts[part]
-        places, real = packs.padded(packs.owned_by(rows - offsets[part]))
+        # Of a very long text, each epoch reads other chunks.
+        batch = random.permutation(packs.owned_by(rows - offsets[part]))
+        places, real = packs.padded(batch[: MOST_TOKENS // np.diff(packs.starts)[batch].max()])
         ids, types, visible = packs.inputs(places, real)
         chosen = real & ~np.isin(ids, special) & (random.random(ids.shape) < _MASKED_SHARE)
         # BERT's mix: most become the mask token, a tenth another token, and a tenth stay.
@@ -87,11 +90,12 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
         losses.append(mean.item())
         return mean * len(rows)
 
-    with Session(lambda: _MaskedLM(encoder.checkpoint), 0, device, mixed_precision=True) as session:
-        network: Any = session.network
-        params = NeuralParams(learning_rate=_LEARNING_RATE, epochs=encoder.pretrain_epochs)
-        session.train(
-            params, batches, loss, rate_scale=lambda name: 20 if network.fresh and name.startswith("head") else 1
-        )
-        weights = {name: tensor.half().cpu().numpy() for name, tensor in network.encoder.state_dict().items()}
-    return {"weights": weights, "losses": losses}
+    params = NeuralParams(learning_rate=_LEARNING_RATE, epochs=encoder.pretrain_epochs)
+    with Session(
+        lambda: _MaskedLM(encoder.checkpoint), 0, device, mixed_precision=encoder.precision == "auto"
+    ) as session:
+        head_scale = 20 if session.network.fresh else 1
+        session.train(params, batches, loss, rate_scale=lambda name: head_scale if name.startswith("head") else 1)
+        trained = trained_tensors(session.network.get_submodule("encoder"))
+        trained = {name: tensor.to("cpu", torch.float16) for name, tensor in trained.items()}
+    return {"weights": {name: tensor.numpy() for name, tensor in trained.items()}, "losses": losses}

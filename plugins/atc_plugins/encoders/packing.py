@@ -115,17 +115,19 @@ def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
     positions = checkpoint.setting("max_position_embeddings", "n_positions", default=-1)
     layout = _Layout(tokenizer, min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens)
     tokens = tokenizer.encode(corpus.turns)
-    packed = corpus.dialogue is not None and corpus.second is None
-    causal = packed and corpus.max_after is not None
+    seconds: Sequence[list[int] | None] = tokenizer.encode(corpus.second) if corpus.second else [None] * len(tokens)
+    causal = corpus.dialogue is not None and corpus.max_after is not None
     # Only atc's own layers take a turn-causal mask; other encoders never get a later turn at all.
     singly = causal and architecture_of(checkpoint.config) is None
-    if packed:
+    if corpus.dialogue is None:
+        for row, (ids, second) in enumerate(zip(tokens, seconds, strict=True)):
+            layout.add_text(row, ids, second)
+    else:
+        tokens = [
+            [*ids, *tokenizer.middle, *second] if second else ids for ids, second in zip(tokens, seconds, strict=True)
+        ]
         for first, stop in sorted(set(zip(*(edge.tolist() for edge in corpus.bounds), strict=True))):
             layout.add_dialogue(first, tokens[first:stop], causal=causal, singly=singly)
-    else:
-        seconds: Sequence[list[int] | None] = tokenizer.encode(corpus.second) if corpus.second else [None] * len(tokens)
-        for row, (first_ids, second_ids) in enumerate(zip(tokens, seconds, strict=True)):
-            layout.add_text(row, first_ids, second_ids)
     spans = np.array(layout.spans, np.int64)
     owned = spans[spans[:, 5] == 1]
     return {

@@ -10,6 +10,8 @@ from torch.nn import functional
 
 import atc
 
+MOST_TOKENS = 8192
+
 
 def pooling_weights(
     spans: atc.Rows, rows: atc.Rows, shape: tuple[int, ...], sides: Sequence[dict[int, float]] = ()
@@ -41,8 +43,19 @@ def pooling_weights(
     return by_span.reshape(shape[0], -1, shape[1]), by_row.reshape(len(by_row), len(rows), -1)
 
 
-def pool(states: Tensor, by_span: Tensor, by_row: Tensor) -> Tensor:
-    """`[rows, blocks * size]`, in fp32. Normalising first brings every architecture to one scale."""
+def pack_groups(shape: Sequence[int], pieces: int = 1) -> list[slice]:
+    """Cut a batch of `[packs, steps]` into groups to encode in turn. Only a very long text needs several."""
+    size = max(1, min(MOST_TOKENS // shape[1], -(-shape[0] // pieces)))
+    return [slice(start, start + size) for start in range(0, shape[0], size)]
+
+
+def pool_spans(states: Tensor, by_span: Tensor) -> Tensor:
+    """The first stage, in fp32. Normalising brings every architecture to one scale."""
     with torch.autocast(states.device.type, enabled=False):
-        spans = by_span @ functional.layer_norm(states.float(), states.shape[-1:])
-        return (by_row @ spans.flatten(0, 1)).transpose(0, 1).flatten(1)
+        return (by_span @ functional.layer_norm(states.float(), states.shape[-1:])).flatten(0, 1)
+
+
+def pool_rows(spans: Sequence[Tensor], by_row: Tensor) -> Tensor:
+    """`[rows, blocks * size]`, from the first stage of each group."""
+    with torch.autocast(by_row.device.type, enabled=False):
+        return (by_row @ torch.cat(list(spans))).transpose(0, 1).flatten(1)

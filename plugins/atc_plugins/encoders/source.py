@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,6 +11,7 @@ import atc
 from atc_plugins.encoders.hub import Checkpoint, find_checkpoint
 from atc_plugins.encoders.presets import PRESETS, repository
 
+Precision = Literal["auto", "fp32"]
 BF16_TOLERANCE = 0.05
 _checkpoint = cache(find_checkpoint)
 
@@ -23,6 +24,7 @@ class Encoder(BaseModel):
     encoder: atc.File
     revision: str | None
     max_tokens: int
+    precision: Precision = "auto"
     pretrain_epochs: int = 0
     pretrain_text: atc.File | None = None
 
@@ -40,6 +42,11 @@ class Encoder(BaseModel):
         depth = self.checkpoint.depth
         return max(1, depth * 2 // 3), max(1, round(depth * 5 / 6)), depth
 
+    def uses_bf16(self, device: str) -> bool:
+        from atc_plugins.neural.device import find_device, has_bf16
+
+        return self.precision == "auto" and has_bf16(find_device(device))
+
     def layer_seconds(self, texts: atc.Texts, device: str) -> float:
         """Roughly what one layer's forward pass over the texts takes on one core."""
         from atc_plugins.neural.device import operations_a_second
@@ -51,7 +58,7 @@ class Encoder(BaseModel):
         tokens = (characters / (1 if texts.language == "zh" else 3.5) + 2 * len(texts)) * (
             1.3 if corpus.dialogue else 1
         )
-        return float(26 * self.checkpoint.size**2 * tokens / operations_a_second(device))
+        return float(26 * self.checkpoint.size**2 * tokens / operations_a_second(device, bf16=self.uses_bf16(device)))
 
 
 class EncoderParams(atc.Params):
@@ -62,6 +69,7 @@ class EncoderParams(atc.Params):
     )
     revision: str | None = atc.fixed(None, about="A commit of the hub model; else the one that is downloaded.")
     max_tokens: int = atc.fixed(256, ge=16, le=8192, about="Tokens a pack; longer texts are chunked and pooled.")
+    precision: Precision = atc.fixed("auto", about="`auto` is bf16 where the hardware has it; `fp32` never is.")
     pretrain_epochs: int = atc.fixed(0, ge=0, about="Epochs of further masked-LM training on the training text.")
     pretrain_text: atc.File | None = atc.fixed(None, about="More text for that: a UTF-8 file, one text a line.")
 

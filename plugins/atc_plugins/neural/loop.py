@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import atc
-from atc_plugins.neural.device import find_device, has_bf16, release
+from atc_plugins.neural.device import Splitter, find_device, has_bf16, release
 from atc_plugins.neural.model import NeuralParams
 
 Loss = Callable[[atc.Rows], Tensor]
@@ -49,6 +50,13 @@ def to_device(value: Any, device: torch.device) -> Any:
     return torch.as_tensor(value, device=device) if isinstance(value, np.ndarray | Tensor) else value
 
 
+def trained_tensors(network: nn.Module) -> dict[str, Tensor]:
+    """What training can change, each tensor once. Frozen parameters come back with the network itself."""
+    stored = network.state_dict().keys()
+    tensors = {name: parameter.detach() for name, parameter in network.named_parameters() if parameter.requires_grad}
+    return tensors | {name: buffer for name, buffer in network.named_buffers() if name in stored}
+
+
 class Session:
     """A network on its device. Leaving the `with` block frees both."""
 
@@ -59,7 +67,7 @@ class Session:
         self._random = np.random.default_rng(seed)
         self._compact = mixed_precision
         self._bf16 = mixed_precision and has_bf16(self.device)
-        self._pieces = 1
+        self._splitter = Splitter(self.device)
 
     def __enter__(self) -> Self:
         return self
@@ -77,40 +85,28 @@ class Session:
         return output
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy of what training can change. Frozen parameters come back with the network itself."""
-        frozen = {name for name, p in self.network.named_parameters(remove_duplicate=False) if not p.requires_grad}
         return {
             name: tensor.to(
                 "cpu", torch.bfloat16 if self._compact and tensor.ndim > 1 else None, copy=True
             ).contiguous()
-            for name, tensor in self.network.state_dict().items()
-            if name not in frozen
+            for name, tensor in trained_tensors(self.network).items()
         }
 
     def restore(self, weights: dict[str, Tensor]) -> None:
-        self.network.load_state_dict(self.network.state_dict() | weights)
-
-    def _within_memory(self, batch: atc.Rows, attempt: Callable[[list[atc.Rows]], Any]) -> Any:
-        """Call `attempt` with the batch in pieces, and in twice as many from now on if memory runs out."""
-        while True:
-            try:
-                return attempt(np.array_split(batch, min(self._pieces, len(batch))))
-            except torch.OutOfMemoryError:
-                if self._pieces >= len(batch):
-                    raise MemoryError("a single row does not fit in the device's memory") from None
-            self._pieces *= 2
-            release(self.device)
+        if weights.keys() != trained_tensors(self.network).keys():
+            raise atc.AtcError("the saved weights do not match the network. Was the plugin changed since?")
+        self.network.load_state_dict(weights, strict=False)
 
     def predict(self, batches: list[atc.Rows], inputs: Callable[[atc.Rows], Sequence[Any]]) -> Tensor:
         """Logits in the order of the positions."""
         self.network.eval()
 
-        def attempt(pieces: list[atc.Rows]) -> Tensor:
-            return torch.cat([self.forward(inputs(piece)).float().cpu() for piece in pieces])
+        def attempt(batch: atc.Rows, pieces: int) -> Tensor:
+            return torch.cat([self.forward(inputs(piece)).float().cpu() for piece in np.array_split(batch, pieces)])
 
         # One autocast block for all batches converts each weight once.
         with torch.no_grad(), self._precision():
-            logits = torch.cat([self._within_memory(batch, attempt) for batch in batches])
+            logits = torch.cat([self._splitter.run(len(batch), partial(attempt, batch)) for batch in batches])
         return logits[np.argsort(np.concatenate(batches))]
 
     def train(
@@ -160,19 +156,19 @@ class Session:
     def _step(self, optimizer: torch.optim.Optimizer) -> None:
         if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=self.device.type != "mps").isfinite():
             raise FloatingPointError("training diverged; lower learning_rate")
-        optimizer.step()
+        self._splitter.run(1, lambda _: optimizer.step())
 
     def _gradients(self, step: list[atc.Rows], loss: Loss, push: float) -> None:
-        def attempt(pieces: list[atc.Rows]) -> None:
+        def attempt(pieces: int) -> None:
             self.network.zero_grad()
             for batch in step:
-                for piece in np.array_split(batch, min(len(pieces), len(batch))):
+                for piece in np.array_split(batch, min(pieces, len(batch))):
                     if push:
                         self._adversarial(piece, loss, push)
                     else:
                         loss(piece).backward()
 
-        self._within_memory(max(step, key=len), attempt)
+        self._splitter.run(max(map(len, step)), attempt)
 
     def _adversarial(self, batch: atc.Rows, loss: Loss, push: float) -> None:
         points = [module for module in self.network.modules() if isinstance(module, Perturbation)]

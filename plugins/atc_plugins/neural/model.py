@@ -33,7 +33,7 @@ class NeuralModel(atc.Model):
     runtime = "torch"
     trials = 4
     tuning_folds = 2
-    mixed_precision: ClassVar[bool] = False
+    mixed_precision = False
     """Compute in bf16 where the hardware has it, and store matrices in bf16."""
 
     _weights: "dict[str, Tensor]"

@@ -90,6 +90,11 @@ def test_labels_in_a_repeating_order_do_not_mislead_the_stack():
     assert np.abs(fit_logistic(heads_of(2), labels, members).bias).max() < 0.1
 
 
+def test_a_stack_that_would_ignore_every_model_is_not_used():
+    truth, members = noisy(0, (3,), signals=(-2,))
+    assert stack(BUILT_IN["accuracy"], truth, members, truth.dialogue % 5).ensemble.blend.method == "single"
+
+
 def test_many_classes_on_few_rows_get_no_biases():
     truth, members = noisy(0, (30,), signals=(1, 2))
     assert not any(fit_logistic(truth.heads, truth.labels, members).bias)

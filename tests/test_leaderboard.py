@@ -47,6 +47,15 @@ def test_every_view_fits_eighty_columns(finished, view):
     assert not any("…" in line or "\x1b" in line for line in lines)
 
 
+def test_details_are_data_in_json_and_csv(finished):
+    [folds] = json.loads(finished.atc("leaderboard", RUN, "--show", "folds", "--model", "linear", "--json").stdout)
+    run = Run(finished / RUN)
+    assert [*folds["rows"][0].values()] == ["linear", *run.results.oof.fold_scores(run.metric(), "linear")]
+    trials = parse_csv(finished.atc("leaderboard", RUN, "--show", "trials", "--csv").stdout)
+    assert [float(row["c"]) for row in trials] == [trial.values["c"] for trial in run.manifest.record("linear").trials]
+    assert trials[0]["table"].startswith("linear")
+
+
 def test_views_add_up(finished):
     run = Run(finished / RUN)
     [matrix], [by_class], [by_fold] = (
@@ -85,9 +94,9 @@ def test_users_text_stays_text(project):
     for options in ([], ["--show", "confusion"], ["--show", "classes", "--csv"], ["--show", "classes", "--markdown"]):
         text = project.atc("leaderboard", RUN, *options).stdout
         assert "\x1b" not in text + shown.stderr
-        assert max(map(cell_len, text.splitlines())) <= 80
+        assert "--csv" in options or max(map(cell_len, text.splitlines())) <= 80
     assert "[red]不好笑" in project.atc("leaderboard", RUN, "--show", "confusion").stdout
-    assert "\n'=" in project.atc("leaderboard", RUN, "--show", "classes", "--csv").stdout
+    assert ",'=" in project.atc("leaderboard", RUN, "--show", "classes", "--csv").stdout
     project.atc("report", RUN)
     page = (project / RUN / "report.html").read_text("utf-8")
     assert "&lt;img src=x&gt;" in page

@@ -69,7 +69,7 @@ def test_a_new_plugin_joins_a_finished_run_in_three_commands(project):
     before = project.fits()
     project.atc("plugin", "new", "bayes")
     project.atc("plugin", "check", "bayes.py")
-    project.atc("run", "recipe.yaml", "--plugin", "bayes.py")
+    project.atc("run", "recipe.yaml", "--plugin", "bayes.py", "--models", "linear")
     board = project.board()
     assert board["bayes"]["oof"] > board["majority"]["oof"]
     assert {name.partition("-")[0] for name, _ in project.fits().items() - before.items()} == {"bayes"}
@@ -118,6 +118,17 @@ def test_a_custom_metric_ranks_and_picks_thresholds(project):
     board = project.board("runs/recipe", "--metric", "cost,recall", "--plugin", "cost.py")
     assert list(project.board())[-1] == "majority"
     assert board["linear"]["recall"] > 0.95
+
+
+@pytest.mark.parametrize("score", ["c[0].counts.sum()", "c[0].missing"])
+def test_a_faulty_metric_is_found_before_training(project, score):
+    (project / "bad.py").write_text(
+        f"import atc\n@atc.hookimpl\ndef atc_metrics():\n    return [atc.Metric('bad', lambda c: {score})]"
+    )
+    project.recipe(plugins=["bad.py"], metric="bad")
+    for command in (["run", "recipe.yaml"], ["plugin", "check", "bad.py"]):
+        assert "counts[..., true, predicted]" in project.atc(*command, status=2).stderr
+    assert not (project / "runs").exists()
 
 
 def test_state_survives_without_pickle(tmp_path):

@@ -39,6 +39,9 @@ def entries(loaded):
         (BASE + "models:\n  linear:\n    params:\n      c: {low: 3, high: 2}\n", 9, ["low must not exceed"]),
         (BASE + "models:\n  probe:\n    params:\n      encoder: ./nowhere\n", 9, ["missing"]),
         (BASE + "tuning:\n  metric: acc\nmodels: [linear]\n", 7, ["Did you mean"]),
+        (BASE + "models:\n  linear: {c: 3}\n", 7, ["go under `params`"]),
+        (BASE.replace("  dialogue: scene", "context: {before: 2}\nmodels: [linear]"), 5, ["needs dialogues"]),
+        (BASE + "  group: funny\n", 1, ['"funny" is a label']),
         (BASE + "seed: 1\nseed: 2\n", 7, ["duplicate key"]),
         (BASE + "context:\n\tform: pair\n", 7, ["tab"]),
         (BASE + "extends: r.yaml\n", 6, ["leads back"]),
@@ -90,6 +93,11 @@ def test_set_replaces_a_key_and_takes_the_blame(project):
     }
     with pytest.raises(AtcError, match=r"--set tuning.trails=3: .*\n.*trials"):
         load(project, BASE, "tuning.trails=3")
+
+
+def test_a_key_can_be_added_to_a_bare_file_name(project):
+    loaded = load(project, BASE, "data.train.encoding=latin-1")
+    assert (loaded.recipe.data.train.encoding, len(load_task(loaded).rows)) == ("latin-1", len(project.train))
 
 
 def test_a_value_pins_and_a_range_replaces(project):

@@ -105,6 +105,11 @@ def test_an_ambiguous_or_broken_file_names_the_cause(tmp_path, content, message)
         read(tmp_path, content)
 
 
+def test_a_list_in_json_lines_is_not_taken_for_a_class(tmp_path):
+    with pytest.raises(AtcError, match='line 1: "label" holds several'):
+        read(tmp_path, '{"text": "a", "label": ["x", "y"]}', "t.jsonl")
+
+
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(AtcError, match="1 GiB"):

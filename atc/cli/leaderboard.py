@@ -9,6 +9,7 @@ import typer
 from atc.cli.options import Json, Plugins, print_json, print_sheets
 from atc.errors import AtcError, suggest
 
+_START_SECONDS = 20
 _VIEWS = "folds, classes, heads, confusion, thresholds, params, trials, importance, correlation or windows"
 
 
@@ -30,8 +31,9 @@ def leaderboard(
 ) -> None:
     """Show a run's leaderboard or its details, or compare runs."""
     from atc.report.comparison import compare
-    from atc.report.leaderboard import flat_sheet, leaderboard_rows, leaderboard_sheet
+    from atc.report.leaderboard import flattened, leaderboard_rows, leaderboard_sheet
     from atc.report.runs import Run
+    from atc.report.sheet import records_csv
     from atc.report.views import VIEWS
 
     if as_json + as_csv + as_markdown > 1:
@@ -51,19 +53,22 @@ def leaderboard(
                 sheet.title = f"{run.folder.path}, " * (len(runs) > 1) + sheet.title
                 sheet.notes += filter(None, [run.manifest.note])
                 sheets.append(sheet)
-        rows, flat = [{"title": sheet.title, "rows": sheet.records()} for sheet in sheets], sheets
+        rows = [{"title": sheet.title, "rows": sheet.records()} for sheet in sheets]
+        flat = [{"table": sheet.title, **record} for sheet in sheets for record in sheet.records()]
     elif len(runs) == 1:
         rows = leaderboard_rows(runs[0], metrics, sort)
-        sheets, flat = [leaderboard_sheet(runs[0], rows)], [flat_sheet(rows)]
+        sheets, flat = [leaderboard_sheet(runs[0], rows)], flattened(rows)
     else:
         rows, sheets = compare(runs, metrics, sort)
-        flat = [flat_sheet(rows)]
+        flat = flattened(rows)
         if len({row["compared_with"] for row in rows}) > 1 and (as_json or as_csv):
             print("These runs differ in data, folds or metric; see compared_with in each row.", file=sys.stderr)
     if as_json:
         print_json(rows)
-    elif as_csv or as_markdown:
-        print("\n".join([sheet.csv() for sheet in flat] if as_csv else [sheet.markdown() for sheet in sheets]), end="")
+    elif as_csv:
+        print(records_csv(flat), end="")
+    elif as_markdown:
+        print("\n".join(sheet.markdown() for sheet in sheets), end="")
     else:
         print_sheets(sheets)
 
@@ -72,6 +77,10 @@ def _follow(path: Path, *, to_the_end: bool) -> None:
     from atc.run.folder import RunFolder
 
     folder = RunFolder(path)
+    # A run that was started a moment ago is still reading its tables.
+    patience = time.monotonic() + (_START_SECONDS if to_the_end and not (folder / "run.json").exists() else 0)
+    while time.monotonic() < patience and not folder.in_progress and not (folder / "run.json").exists():
+        time.sleep(0.2)
     if not folder.in_progress:
         return
     from rich.console import Console

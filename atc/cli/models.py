@@ -41,8 +41,7 @@ def _summary(model: "type[Model]") -> str:
 def _parameters(model: "type[Model]", origin: str) -> "Sheet":
     import importlib.util
 
-    from atc.report.sheet import Sheet
-    from atc.report.views import shown
+    from atc.report.sheet import Sheet, shown
 
     space, rows = model.Params.search_space(), []
     for name, field in model.Params.model_fields.items():

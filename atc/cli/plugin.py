@@ -31,17 +31,20 @@ def check(
     """Check that a plugin keeps the contract."""
     from atc.plugin.check import findings
     from atc.plugin.discovery import discover
+    from atc.plugin.metric_check import try_metric
+    from atc.plugin.planted import planted
     from atc.recipe.load import parse_setting
     from atc.report.sheet import printable
 
-    is_file = target.endswith(".py") or Path(target).is_file()
-    registry = discover([Path(target)] if is_file else [])
+    path = Path(target)
+    if path.is_dir():
+        path = next(path.glob("*/__init__.py"), path / "__init__.py")
+    is_file = target.endswith(".py") or path.is_file()
+    registry = discover([path] if is_file else [])
     try:
         models = [registry.model(name) for name in (registry.files if is_file else [target])]
     except AtcError as error:
         raise AtcError(f"Cannot check it: {error}") from None
-    if not models:
-        raise AtcError(f"{target} announces no model to check.")
     params = {key: value for setting in settings or () for key, value in parse_setting(setting).items()}
     failures = 0
     for model in models:
@@ -51,4 +54,7 @@ def check(
             for line in (problem or "").splitlines():
                 print(f"          {printable(line)}")
             failures += bool(problem)
+    for name in sorted(registry.metrics.keys() - discover().metrics.keys()):
+        try_metric(registry.metrics[name], planted(1, dialogues=True).heads)
+        print(f"{name}\n  ok      scores two classes")
     raise typer.Exit(int(failures > 0))

@@ -23,10 +23,10 @@ def run(
 ) -> None:
     """Train, tune and stack a recipe's models. The same command again resumes."""
     from atc.recipe.load import load_recipe
-    from atc.report import views
     from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet
     from atc.report.progress import Progress
     from atc.report.runs import Run
+    from atc.report.tuning_views import windows
     from atc.run.folder import RunFolder
     from atc.run.runner import Options, run_recipe
 
@@ -42,7 +42,7 @@ def run(
         raise typer.Exit(130) from None
     finished = Run(folder.path)
     searched = manifest.window_search and manifest.window_search.winner
-    heat_maps = views.windows(finished, None, None) if searched else []
+    heat_maps = windows(finished, None, None) if searched else []
     print_sheets([*heat_maps, leaderboard_sheet(finished, leaderboard_rows(finished), brief=True)])
     submission = folder / "submission.csv"
     print(f"Saved in {folder.path}" + f"; test predictions in {submission}" * submission.exists(), file=sys.stderr)

@@ -89,8 +89,8 @@ def read_table(
     if suffix in _WORKBOOKS:
         return _assemble(name, None, _workbook_rows(name, content, sheet, names), names)
     text, encoding = _decode(name, content, encoding)
-    if suffix in (".jsonl", ".ndjson"):
-        return _assemble(name, encoding, _json_rows(name, text), names)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _assemble(name, encoding, _json_rows(name, text, names), names)
     return _assemble(name, encoding, _delimited_rows(name, text, names), names)
 
 
@@ -213,14 +213,17 @@ def _workbook_rows(name: str, content: bytes, sheet: str | None, names: set[str]
     return sheets[best[0]]
 
 
-def _json_rows(name: str, text: str) -> list[Row]:
+def _json_rows(name: str, text: str, names: set[str]) -> list[Row]:
     records = {}
     for line, source in enumerate(text.split("\n"), 1):
         if source.strip():
             try:
                 records[line] = dict(json.loads(source).items())
             except (ValueError, AttributeError):
-                raise AtcError(f"{name}, line {line}: this is not a JSON object.") from None
+                raise AtcError(f"{name}, line {line}: JSON Lines needs one whole object a line.") from None
+            for column, value in records[line].items():
+                if isinstance(value, list | dict) and _normal(column) in names:
+                    raise AtcError(f'{name}, line {line}: "{column}" holds several values; give each its own column.')
     columns = list(dict.fromkeys(column for record in records.values() for column in record))
     rows = [(line, [_cell(record.get(column)) for column in columns]) for line, record in records.items()]
     return [(0, columns), *rows]
@@ -238,7 +241,7 @@ def _assemble(name: str, encoding: str | None, rows: list[Row], names: set[str])
     table = Table(name, encoding, columns, [], [])
     for line, cells in rows[position + 1 :]:
         # Files pasted together repeat their header.
-        if cells == rows[position][1]:
+        if width > 1 and cells == rows[position][1]:
             continue
         # With no expected column in the header, the missing column is the better message.
         if found and (len(cells) < needed or any(cell.strip() for cell in cells[width:])):

@@ -46,6 +46,8 @@ def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
     with _blaming_the_recipe(loaded):
         table = read_source(loaded, ("data", "train"), data.train, expected, data_dir)
         heads = Heads(infer_head(table, name, data.positive) for name in data.label)
+        if data.positive is not None and all(head.size > 2 for head in heads):
+            raise loaded.origins.error(("data", "positive"), f"needs two classes, but there are {heads[0].size}.")
         train = build_dataset(table, data, recipe.context, data.language)
         if not any(train.corpus.text):
             raise loaded.origins.error(("data", "text"), f"names a column that is empty in {table.name}.")

@@ -36,7 +36,9 @@ def choose_ensemble(metric: Metric, truth: Truth, members: Members, folds: Rows)
         plain.insert(0, Blend(method="mean", weights=[[1 / count] * count] * len(heads)))
     candidates = [(blend, blend.apply(heads, members)) for blend in plain]
     regression = fit_logistic(heads, truth.labels, members)
-    candidates.append((regression, cross_fitted_logistic(heads, truth.labels, members, folds)))
+    # One model's log-odds gain nothing from a regression, and with no weight at all it would ignore the text.
+    if (count > 1 or heads.width > 2 * len(heads) or not metric.of_confusions) and regression.shares.any():
+        candidates.append((regression, cross_fitted_logistic(heads, truth.labels, members, folds)))
     blend, proba = max(candidates, key=lambda candidate: metric.sign * best_score(metric, truth, candidate[1]))
     return Ensemble(blend=blend, thresholds=pick_thresholds(metric, truth, proba))
 

@@ -17,6 +17,7 @@ from atc.recipe.schema import Recipe
 Key = tuple[str, ...]
 MAX_BYTES = 1_000_000
 MAX_KEYS = 20_000
+_TABLES = (("train",), ("test",), ("test_labels",), ("predictions",))
 _LOOKALIKES = ("\u00a0".encode(), "：".encode())
 
 
@@ -81,7 +82,8 @@ def _follow(schema: type[BaseModel], location: Sequence[int | str]) -> tuple[Key
 def _cause(problem: Mapping[str, Any], key: Key, valid: list[str]) -> str:
     kind, value = problem["type"], problem["input"]
     if kind == "extra_forbidden":
-        return f"is not a known key.\n{suggest(key[-1], valid, 'Keys')}"
+        hint = " A model's parameters go under `params`." if "params" in valid else ""
+        return f"is not a known key.{hint}\n{suggest(key[-1], valid, 'Keys')}"
     if kind == "missing":
         return "is required."
     shown = "is wrong" if isinstance(value, dict) else f'is "{str(value)[:80]}"'
@@ -115,7 +117,7 @@ def _plain(node: Any, key: Key, place: str, folder: Path, origins: dict[Key, Ori
     """Copy parsed YAML into plain containers, and note the line of each key in `origins`."""
     if len(origins) > MAX_KEYS or len(key) > 12:
         raise AtcError(f"{place} has more than {MAX_KEYS} values, or nests them too deeply.")
-    if isinstance(node, str) and key[-1:] in (("train",), ("test",), ("test_labels",), ("predictions",)):
+    if isinstance(node, str) and key[-1:] in _TABLES:
         # A bare file name stands for its `path`, and must not keep the origin of an inherited one.
         origins[*key, "path"] = origins[key]
     if not isinstance(node, dict | list):
@@ -142,6 +144,8 @@ def _merge(base: Any, update: Any, key: Key = ()) -> Any:
             return {name: known.get(name, {}) for name in update}
         if isinstance(update, dict):
             update = {name: {} if entry is None else entry for name, entry in update.items()}
+    if isinstance(base, str) and isinstance(update, dict) and key[-1:] in _TABLES:
+        base = {"path": base}
     if not isinstance(update, dict) or not isinstance(base, dict):
         return update
     # Another file must not inherit this one's checksum, nor a range this one's choices.

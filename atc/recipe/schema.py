@@ -139,10 +139,10 @@ class Data(Columns):
             raise ValueError("test_labels needs test and id beside it")
         if self.order and not self.dialogue:
             raise ValueError("order needs dialogue beside it")
-        inputs = {name.casefold() for name in (*self.text, self.pair, self.speaker) if name}
+        inputs = {name.casefold() for name in (*self.text, self.pair, self.speaker, self.group, self.dialogue) if name}
         for label in self.label:
             if label.casefold() in inputs:
-                raise ValueError(f'"{label}" is both a label and an input')
+                raise ValueError(f'"{label}" is a label, so it cannot also be an input or group the rows')
         return self
 
 

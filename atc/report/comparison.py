@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from atc.report.leaderboard import Row, leaderboard_rows, leaderboard_sheet, number
+from atc.report.leaderboard import Row, extra_metrics, leaderboard_rows, leaderboard_sheet
 from atc.report.runs import Run, tied
-from atc.report.sheet import Sheet
+from atc.report.sheet import Sheet, number
 
 
 def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[list[Row], list[Sheet]]:
@@ -63,7 +63,14 @@ def _same_test(first: Run, second: Run) -> bool:
 
 def _side_by_side(boards: dict[str, list[Row]]) -> Sheet:
     first = next(iter(boards))
-    models = list(dict.fromkeys(row["model"] for board in boards.values() for row in board))
+    # A model that the first run lacks goes just above the row that it leads in its own.
+    models: list[str] = []
+    for board in boards.values():
+        place = len(models)
+        for model in (row["model"] for row in reversed(board)):
+            if model not in models:
+                models.insert(place, model)
+            place = models.index(model)
     columns = {"model": models}
     for position, board in enumerate(boards.values(), 1):
         found = {row["model"]: row for row in board}
@@ -73,8 +80,7 @@ def _side_by_side(boards: dict[str, list[Row]]) -> Sheet:
             number(row.get("difference"), "+.3f") + ("=" if row.get("difference_tied") else " ") for row in rows
         ]
         columns[f"test {position}"] = [number(row.get("test")) for row in rows]
-        keys = list(board[0])
-        for name in keys[keys.index("loss_without") + 1 : keys.index("seconds")]:
+        for name in extra_metrics(board[0]):
             columns[f"{name} {position}"] = [number(row.get(name)) for row in rows]
     columns = {name: cells for name, cells in columns.items() if "".join(cells).strip()}
     return Sheet(
@@ -104,5 +110,5 @@ def _settings(names: Sequence[str], runs: Sequence[Run]) -> Sheet:
         [key, *(recipe.get(key, "-") for recipe in recipes)] for key in keys if not key.endswith((".url", ".sha256"))
     ]
     differing = [row for row in rows if len(set(row[1:])) > 1]
-    notes = ["-: not set"] if differing else ["The recipes are the same."]
-    return Sheet("Settings that differ", ["setting", *names], differing, notes, text_columns=1 + len(names))
+    title = "Settings that differ" if differing else "The recipes are the same."
+    return Sheet(title, ["setting", *names], differing, ["-: not set"] * bool(differing), text_columns=1 + len(names))

@@ -8,7 +8,7 @@ import numpy as np
 from atc.ensemble.bootstrap import interval
 from atc.errors import AtcError, suggest
 from atc.report.runs import Run, tied
-from atc.report.sheet import Sheet
+from atc.report.sheet import Sheet, number
 from atc.run.manifest import ModelRecord
 
 Row = dict[str, Any]
@@ -66,13 +66,14 @@ def leaderboard_rows(run: Run, metrics: Sequence[str] = (), sort: str = "oof") -
     return _sorted([*scored, *(row for row in rows if row["oof"] is None)], key, descending=descending)
 
 
+def extra_metrics(row: Row) -> list[str]:
+    keys = list(row)
+    return keys[keys.index("loss_without") + 1 : keys.index("seconds")]
+
+
 def _sorted(rows: list[Row], key: str, *, descending: bool) -> list[Row]:
     present = sorted((row for row in rows if row[key] is not None), key=lambda row: row[key], reverse=descending)
     return present + [row for row in rows if row[key] is None]
-
-
-def number(value: float | None, spec: str = ".3f") -> str:
-    return "" if value is None else format(value, spec)
 
 
 def _rounded(value: float | None) -> str:
@@ -83,8 +84,6 @@ def _rounded(value: float | None) -> str:
 
 def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Sheet:
     manifest = run.manifest
-    keys = list(rows[0])
-    extra = keys[keys.index("loss_without") + 1 : keys.index("seconds")]
 
     def cells(row: Row) -> dict[str, str]:
         low, high = row["interval"] or (None, None)
@@ -94,7 +93,7 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
             "oof": number(row["oof"]) + ("=" if row["tied"] else " ") if row["status"] == "ok" else row["status"],
             "±95%": number(None if low is None else (high - low) / 2),
             "spread": number(row["spread"]),
-            **{name: number(row[name]) for name in extra},
+            **{name: number(row[name]) for name in extra_metrics(row)},
             "test": number(row["test"]),
             "seconds" if brief else "secs": _rounded(row["seconds"]),
             "window": window or "",
@@ -128,7 +127,7 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
     )
 
 
-def flat_sheet(rows: list[Row]) -> Sheet:
+def flattened(rows: list[Row]) -> list[Row]:
     """Rows at full precision, a value a cell, for CSV."""
     pairs = {"interval": ("low", "high"), "test_interval": ("test_low", "test_high"), "window": ("before", "after")}
     flat = []
@@ -140,7 +139,4 @@ def flat_sheet(rows: list[Row]) -> Sheet:
             elif key not in ("params", "thresholds"):
                 cells[key] = value
         flat.append(cells)
-    columns = list(dict.fromkeys(key for cells in flat for key in cells))
-    return Sheet(
-        "", columns, [["" if cells.get(key) is None else str(cells[key]) for key in columns] for cells in flat]
-    )
+    return flat

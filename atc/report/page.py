@@ -11,9 +11,9 @@ from atc.ensemble.metrics import Scores
 from atc.errors import AtcError
 from atc.plugin.state import load_state
 from atc.report import views
-from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet, number
+from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet
 from atc.report.runs import Run
-from atc.report.sheet import Sheet, printable, shade_colour
+from atc.report.sheet import Sheet, number, printable, shade_colour
 
 _ERRORS = 30
 _BINS = 10

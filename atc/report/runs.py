@@ -49,6 +49,10 @@ class Run:
             raise AtcError(f'{self.folder.path} has no predictions of "{name}".\n{choices}')
         return name
 
+    def models(self, name: str | None) -> list[str]:
+        """The named model, or all that have predictions."""
+        return [self.model(name)] if name else list(self.results.oof.proba)
+
     def resamples(self, model: str, metric: str) -> Scores:
         if metric == self.manifest.metric:
             return self.results.resamples[model]

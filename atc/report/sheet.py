@@ -1,8 +1,10 @@
 """One table, written for a terminal, as Markdown or as CSV. Whatever is in a cell stays text."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from rich import box
 from rich.cells import cell_len
@@ -20,6 +22,27 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+class Figure(str):
+    """A value as it is shown, which still knows what it is for JSON and CSV."""
+
+    value: Any
+
+    def __new__(cls, value: Any, text: str) -> Self:
+        figure = super().__new__(cls, text)
+        figure.value = value.item() if hasattr(value, "item") else value
+        return figure
+
+
+def number(value: float | None, spec: str = ".3f") -> Figure:
+    return Figure(value, "" if value is None else format(value, spec))
+
+
+def shown(value: Any) -> Figure:
+    return Figure(
+        value, f"{value:.3g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
+    )
+
+
 @dataclass
 class Sheet:
     """The first `text_columns` are aligned left. `shades` colours cells by `(row, column)`, from 0 to 1."""
@@ -31,6 +54,8 @@ class Sheet:
     text_columns: int = 1
     bold_rows: Sequence[int] = ()
     shades: dict[tuple[int, int], float] = field(default_factory=dict)
+    data: list[dict[str, Any]] | None = None
+    """What JSON and CSV hold, if not the rows."""
 
     def print(self, console: Console) -> None:
         """A table too wide for the screen continues below, with its first column repeated."""
@@ -38,7 +63,8 @@ class Sheet:
             console.print(Text(printable(self.title), "bold"))
         cells = [[*map(printable, row)] for row in (self.columns, *self.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        widths[0] = min(widths[0], console.width // 3)
+        others = sum(width + 1 for width in widths[1:])
+        widths[0] = min(widths[0], max(console.width // 2, console.width - others))
         # Text may wrap; numbers may not.
         least = [min(width, 12) if 0 < column < self.text_columns else width for column, width in enumerate(widths)]
         gap = 1 if sum(least) + len(least) - 1 <= console.width < sum(least) + 2 * len(least) - 2 else 2
@@ -47,7 +73,7 @@ class Sheet:
             if len(panels[-1]) > 1 and sum(least[c] + gap for c in panels[-1]) + least[column] > console.width:
                 panels.append([0])
             panels[-1].append(column)
-        for panel in panels:
+        for panel in panels if self.rows else ():
             if panel is not panels[0]:
                 console.print()
             console.print(self._table(cells, panel, widths[0], gap))
@@ -86,11 +112,16 @@ class Sheet:
         title = self.title and f"**{escaped(self.title)}**"
         return "\n\n".join(filter(None, (title, table, *map(escaped, self.notes)))) + "\n"
 
-    def csv(self) -> str:
-        return to_csv([*map(printable, row)] for row in (self.columns, *self.rows))
+    def records(self) -> list[dict[str, Any]]:
+        values = ([cell.value if isinstance(cell, Figure) else cell for cell in row] for row in self.rows)
+        return self.data or [dict(zip(self.columns, row, strict=True)) for row in values]
 
-    def records(self) -> list[dict[str, str]]:
-        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+def records_csv(records: Sequence[dict[str, Any]]) -> str:
+    """One table with every key as a column, at full precision."""
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    rows = (["" if record.get(key) is None else str(record[key]) for key in columns] for record in records)
+    return to_csv([*map(printable, row)] for row in (columns, *rows))
 
 
 def shade_colour(share: float) -> tuple[int, ...]:

@@ -105,6 +105,11 @@ def learner_entry(loaded: LoadedRecipe, registry: Registry, key: Key, written: L
     context = loaded.recipe.context
     form = written.form or context.form
     window = [0, 0]
+    for side in () if loaded.recipe.data.dialogue else ("before", "after"):
+        turns = getattr(written, side) or (side in context.model_fields_set and getattr(context, side))
+        if turns and min(turns.extremes) > 0:
+            place = (*key, side) if getattr(written, side) else ("context", side)
+            raise loaded.origins.error(place, "needs dialogues; name their column in data.dialogue.")
     if loaded.recipe.data.dialogue and form != "alone":
         before, after = written.before or context.before, written.after or context.after
         if context.max_after is not None:

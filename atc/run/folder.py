@@ -36,7 +36,8 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         (self / MARKER).write_text("A run of atc. `atc leaderboard` on this folder shows it.\n", "utf-8")
         try:
-            held = FileLock(self / LOCK, timeout=0).acquire()
+            # A watcher takes the lock for an instant, to see whether it is free.
+            held = FileLock(self / LOCK, timeout=1).acquire()
         except Timeout:
             raise AtcError(f"Another atc is running in {self.path}. Wait for it, or choose another --out.") from None
         with held:

@@ -69,8 +69,8 @@ class _Worker:
         with suppress(ProcessLookupError):
             self.process.kill()
         # A plugin's own child process may hold the pipes open.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(self.process.wait(), self.relay), 2)
+        ended = asyncio.create_task(self.process.wait())
+        await asyncio.wait([ended, self.relay], timeout=2)
 
 
 class Pool:

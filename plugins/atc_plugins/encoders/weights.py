@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 from safetensors import safe_open
@@ -14,13 +15,18 @@ from atc_plugins.encoders.hub import Checkpoint
 _PREFIX = re.compile(r"^(bert|roberta|electra|nezha|albert|distilbert|model)\.")
 
 
+def _read(path: Path, name: str) -> Tensor:
+    # Mapped anew each time, the file's pages leave the process once their tensor has been copied.
+    tensor: Tensor = safe_open(path, "pt").get_tensor(name)
+    return tensor
+
+
 class Weights:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._readers: dict[str, Callable[[], Tensor]] = {}
         for path in checkpoint.weight_files:
             if path.suffix == ".safetensors":
-                file = safe_open(path, "pt")
-                readers = {name: partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118
+                readers = {name: partial(_read, path, name) for name in safe_open(path, "pt").keys()}  # noqa: SIM118
             else:
                 # `weights_only` admits tensors and nothing that could run.
                 tensors = torch.load(path, "cpu", weights_only=True)

@@ -1,0 +1,31 @@
+"""Try a metric on made-up rows, so that a faulty one is found before any training."""
+
+import numpy as np
+
+from atc.data.heads import Heads
+from atc.ensemble.metrics import BUILT_IN, Metric, Truth
+from atc.ensemble.thresholds import decide
+from atc.errors import AtcError
+from atc.plugin.discovery import author_traceback
+
+_ALTERNATIVES = 7
+
+
+def try_metric(metric: Metric, heads: Heads) -> None:
+    if metric in BUILT_IN.values():
+        return
+    random, rows = np.random.default_rng(0), 2 * _ALTERNATIVES * max(head.size for head in heads)
+    labels = np.stack([np.arange(rows) // _ALTERNATIVES % head.size for head in heads], 1)
+    truth, proba = Truth(heads, labels, np.arange(rows) // 3), heads.softmax(random.normal(size=(rows, heads.width)))
+    predicted = decide(heads, proba, [0.5] * len(heads))
+    remedy = "Index its tables as counts[..., true, predicted], and return one score for each leading entry."
+    try:
+        metric.score(truth, proba, predicted)
+        bins = np.arange(rows) % _ALTERNATIVES
+        tables = [truth.confusion(head, predicted, bins, _ALTERNATIVES) for head in range(len(heads))]
+        shape = np.shape(metric.of_confusions(tables)) if metric.of_confusions else (_ALTERNATIVES,)
+    except Exception as error:
+        hint = f"\n{remedy}" if metric.of_confusions else ""
+        raise AtcError(f'The metric "{metric.name}" fails:\n{author_traceback(error)}{hint}') from None
+    if shape != (_ALTERNATIVES,):
+        raise AtcError(f'The metric "{metric.name}" returned shape {shape} for {_ALTERNATIVES} tables. {remedy}')

@@ -1,0 +1,90 @@
+"""Score a run's models, and write its manifest and submission."""
+
+from pathlib import PurePath
+from typing import Any
+
+import atc
+from atc.data.output import submission
+from atc.plugin.source import digest
+from atc.plugin.state import write_file
+from atc.recipe.schema import Columns
+from atc.run.brief import Brief
+from atc.run.folder import RunFolder
+from atc.run.manifest import Manifest, ModelRecord
+from atc.run.results import Results
+from atc.run.scoring import Verdict, score_run
+from atc.run.training import Trainer
+
+
+def publish(brief: Brief, trainer: Trainer, folder: RunFolder) -> Manifest:
+    recipe, task = brief.loaded.recipe, brief.task
+    outcomes = {name: (brief.imported | trainer.outcomes)[name] for name in brief.selected}
+    for name, outcome in outcomes.items():
+        if outcome.oof is not None:
+            brief.oof.proba[name] = outcome.oof
+        if brief.test and outcome.test is not None:
+            brief.test.proba[name] = outcome.test
+        if name in brief.entries and (file := brief.registry.files.get(brief.entries[name].model.name)):
+            outcome.record.plugin_file = file.name
+    results, verdict = score_run(folder / "results", brief.metric, brief.oof, brief.test, brief.imported)
+    records = [outcome.record for outcome in outcomes.values()]
+    records += [_stack_record(records, verdict), ModelRecord(name="majority")]
+    for record in records:
+        record.scores = verdict.scores.get(record.name)
+    as_run = recipe.model_copy(update={"models": brief.selected})
+    manifest = Manifest(
+        atc=atc.__version__,
+        name=brief.loaded.name,
+        note=recipe.note,
+        recipe=_without_paths(as_run.model_dump(mode="json", exclude_defaults=True)),
+        columns=Columns(**recipe.data.model_dump(include=set(Columns.model_fields))),
+        context=recipe.context,
+        language=task.train.corpus.language,
+        heads=list(task.heads),
+        metric=brief.metric.name,
+        higher_is_better=brief.metric.higher_is_better,
+        rows=len(task.rows),
+        folds=task.fold_count,
+        data=trainer.bench.data,
+        texts=digest([task.train.corpus.text[row] for row in task.rows]),
+        results=results,
+        models=records,
+        members=[name for name in brief.entries if outcomes[name].oof is not None],
+        ensemble=verdict.deployed,
+        window_search=trainer.windows,
+    )
+    test = Results.load(folder / "results" / results, task.heads).test
+    if task.test and test and verdict.ranked:
+        order = task.test.table_order
+        ids, predicted = [test.ids[row] for row in order], test.predicted["stack"][order]
+        write_file(folder / "submission.csv", submission(recipe.data.id, ids, task.heads, predicted))
+    else:
+        (folder / "submission.csv").unlink(missing_ok=True)
+    folder.publish(manifest)
+    return manifest
+
+
+def _stack_record(records: list[ModelRecord], verdict: Verdict) -> ModelRecord:
+    if not verdict.ranked:
+        return ModelRecord(name="stack", status="skipped", cause="no model finished")
+    members = [record for record in records if record.status == "ok"]
+    used = [record for record, share in zip(members, verdict.ranked.blend.shares, strict=True) if share]
+    speeds = [record.rows_per_second for record in used if record.rows_per_second]
+    method = verdict.ranked.blend.method
+    cause = f"{'the plain mean' if method == 'mean' else used[0].name + ' alone'} is used"
+    if len(members) > 1:
+        cause += ", as the regression did not beat it; for the oof score, each fold's choice was made without it"
+    return ModelRecord(
+        name="stack",
+        cause=None if method == "logistic" else cause,
+        rows_per_second=1 / sum(1 / speed for speed in speeds) if speeds else None,
+        bytes=sum(record.bytes or 0 for record in used),
+    )
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_paths(item) for item in value]
+    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value

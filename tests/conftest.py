@@ -8,9 +8,10 @@ from project import Project
 
 
 @pytest.fixture(autouse=True)
-def _offline(request, monkeypatch):
+def _offline(request, monkeypatch, tmp_path):
     if not request.node.get_closest_marker("real"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no-models"))
 
 
 @pytest.fixture

@@ -122,7 +122,10 @@ class Project:
 
     def atc(self, *arguments, status=0, **environment):
         process = self.start(*arguments, **environment)
-        stdout, stderr = process.communicate(timeout=300)
+        try:
+            stdout, stderr = process.communicate(timeout=180)
+        finally:
+            process.kill()
         assert process.returncode == status, stdout + stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 

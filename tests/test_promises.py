@@ -254,7 +254,8 @@ def test_under_a_budget_a_new_model_leaves_the_others_as_they_are(project):
 def test_a_trunk_too_large_for_the_cache_does_not_fail_the_probe(project):
     project.table("train.csv", [[*row[:4], f"{row[4]} " * 16, row[5]] for row in project.train])
     models = every_model(project)
-    project.recipe(data={"test": None}, cache_gb=1.7e-3, models={name: models[name] for name in ("probe", "finetune")})
+    models["finetune"]["params"]["layers"] = 1
+    project.recipe(data={"test": None}, cache_gb=1.3e-3, models={name: models[name] for name in ("probe", "finetune")})
     project.atc("run", "recipe.yaml", status=1)
     board = project.board()
     assert (board["probe"]["status"], "cache_gb" in board["finetune"]["cause"]) == ("ok", True)

@@ -1,8 +1,10 @@
 import json
 
 import numpy as np
+import tiny
 from project import COLUMNS, parse_csv
 
+from atc.recipe.shipped import copy_recipe
 from atc.run.budget import Cost, make_plan
 from atc.run.folder import RunFolder
 
@@ -54,6 +56,25 @@ def test_heirs_take_the_stand_ins_window_and_heat_maps_are_shown(project):
     )
     project.atc("run", "recipe.yaml")
     assert 2 <= len(manifest(project).window_search.cells) <= 5
+
+
+def test_the_champions_recipe_runs_with_tiny_encoders_in_place_of_the_real_ones(project):
+    copy_recipe("ccl2020-champion", project.path)
+    tiny.write_nezha(project / "nezha")
+    tiny.write_encoder(project / "albert", "albert")
+    project.recipe(
+        extends="ccl2020-champion.yaml",
+        data={"test_labels": "test.csv"},
+        folds=3,
+        context={"before": [0, 1], "after": 0},
+        window_search={"seeds": 2, "params": {"encoder": "./albert", "epochs": 1}},
+        models={"nezha": {"params": {"encoder": "./nezha", "epochs": 1}}},
+    )
+    project.atc("run", "recipe.yaml")
+    run = manifest(project)
+    nezha = run.record("nezha").setup
+    assert (nezha.form, nezha.params["layers"], nezha.window) == ("pair", "all", run.window_search.winner)
+    assert [record.status for record in run.models[:4]] == ["ok", "skipped", "skipped", "skipped"]
 
 
 def test_seeds_are_averaged(project):

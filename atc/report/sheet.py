@@ -49,7 +49,7 @@ class Sheet:
 
     title: str
     columns: list[str]
-    rows: list[list[str]]
+    rows: Sequence[Sequence[str]]
     notes: list[str] = field(default_factory=list)
     text_columns: int = 1
     bold_rows: Sequence[int] = ()

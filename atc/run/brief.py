@@ -61,7 +61,9 @@ def make_brief(
 
     task = load_task(loaded, data_dir)
     metric = metric or registry.metrics[default_metric(task.heads, task.labels)]
-    for scorer in filter(None, (metric, stand_in and stand_in.metric, *(e.tuning_metric for e in entries.values()))):
+    for scorer in filter(
+        None, (metric, stand_in.metric if stand_in else None, *(e.tuning_metric for e in entries.values()))
+    ):
         try_metric(scorer, task.heads)
     ids = task.train.ids(recipe.data.id)
     truth = Truth(task.heads, task.labels, task.train.dialogue[task.rows])

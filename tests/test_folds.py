@@ -54,6 +54,13 @@ def test_duplicates_and_groups_stay_in_one_fold(project):
     assert len(set(zip(task.train.column("scene")[: len(project.train)], task.folds, strict=False))) == 60
 
 
+def test_dialogue_ids_that_differ_in_case_stay_apart(project):
+    project.table(
+        "train.csv", [[row[0], "aA"[int(row[1]) % 2] + str(int(row[1]) // 2), *row[2:]] for row in project.train]
+    )
+    assert len(set(task_of(project).train.corpus.dialogue)) == 60
+
+
 def test_unlabelled_turns_stay_as_context(project):
     project.table("train.csv", [[*row[:5], "" if row[2] == "0" else row[5]] for row in project.train])
     task = task_of(project)

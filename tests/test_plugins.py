@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tomllib
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -133,7 +134,12 @@ def test_a_faulty_metric_is_found_before_training(project, score):
 
 def test_state_survives_without_pickle(tmp_path):
     forest = make_pipeline(CountVectorizer(), SelectKBest(chi2, k=1), RandomForestClassifier(3, bootstrap=False))
-    plain = {"nested": {(1, "a"): [None, 1.5, {2}]}, "bytes": b"\0", "dict": {"array": "not one"}}
+    plain = {
+        "nested": {(1, "a"): [None, 1.5, {2}]},
+        "bytes": b"\0",
+        "counts": Counter("aab"),
+        "dict": {"array": "not one"},
+    }
     save_state(
         plain | {"large": np.arange(200_000), "sparse": sparse.eye(3), "forest": forest.fit(["aa", "bb"], [0, 1])},
         tmp_path,
@@ -141,6 +147,9 @@ def test_state_survives_without_pickle(tmp_path):
     state = load_state(tmp_path)
     assert {key: state[key] for key in plain} == plain
     assert (state["large"][-1], state["sparse"].sum()) == (199_999, 3)
+    assert (state["counts"]["unseen"], type(state["sparse"])) == (0, type(sparse.eye(3)))
+    with pytest.raises(atc.AtcError, match="defaultdict"):
+        save_state({"counts": defaultdict(int)}, tmp_path)
     assert state["forest"].predict(["aa", "bb"]).tolist() == [0, 1]
     with pytest.raises(atc.AtcError, match=r"self\.step holds .*shutil\.rmtree"):
         save_state({"step": CountVectorizer(preprocessor=__import__("shutil").rmtree)}, tmp_path)

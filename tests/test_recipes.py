@@ -42,6 +42,8 @@ def entries(loaded):
         (BASE + "models:\n  linear: {c: 3}\n", 7, ["go under `params`"]),
         (BASE.replace("  dialogue: scene", "context: {before: 2}\nmodels: [linear]"), 5, ["needs dialogues"]),
         (BASE + "  group: funny\n", 1, ['"funny" is a label']),
+        (BASE + "models:\n  probe:\n    params: {pretrain_text: test.csv}\n", 8, ["pretrain_epochs"]),
+        (BASE + "models:\n  probe:\n    params: {pretrain_text: no.txt, pretrain_epochs: 1}\n", 8, ["missing"]),
         (BASE + "seed: 1\nseed: 2\n", 7, ["duplicate key"]),
         (BASE + "context:\n\tform: pair\n", 7, ["tab"]),
         (BASE + "extends: r.yaml\n", 6, ["leads back"]),

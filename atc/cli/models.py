@@ -43,16 +43,19 @@ def _parameters(model: "type[Model]", origin: str) -> "Sheet":
 
     from atc.report.sheet import Sheet, shown
 
-    space, rows = model.Params.search_space(), []
+    space, rows, remarks = model.Params.search_space(), [], []
     for name, field in model.Params.model_fields.items():
         searched = ""
         if values := space.get(name):
             searched = (", " if values.choices else " to ").join(map(shown, values.extremes)) + " (log)" * values.log
         default = "required" if field.is_required() else shown(field.get_default(call_default_factory=True))
-        rows.append([name, default, searched, field.description or ""])
+        meaning, *more = (field.description or "").split("\n")
+        rows.append([name, default, searched, meaning])
+        remarks += more
     needs = [f"{module}{'' if importlib.util.find_spec(module) else ' (not installed)'}" for module in model.requires]
     notes = [
-        f"From {origin}. Requires: {', '.join(needs) or 'nothing beyond atc'}.",
+        *remarks,
+        f"From {origin}. Requires: {', '.join(needs) or 'no further package'}.",
         f"First window: {model.window.before} before, {model.window.after} after. "
         f"Tuning: {model.trials} trials on {model.tuning_folds} of the folds, with up to {model.tuning_sample:,} rows.",
         "Stops early on a dev fold." if model.stops_early else "Trains on all folds but the one that it predicts.",

@@ -44,7 +44,7 @@ class Dataset:
 
 
 def expected_columns(columns: Columns) -> list[str]:
-    single = (columns.pair, columns.id, columns.dialogue, columns.speaker, columns.order)
+    single = (columns.pair, columns.id, columns.dialogue, columns.speaker, columns.order, columns.group, columns.fold)
     return [*columns.text, *columns.label, *filter(None, single)]
 
 
@@ -72,7 +72,7 @@ def build_dataset(table: Table, columns: Columns, context: Context, language: st
 def _turn_order(table: Table, columns: Columns) -> tuple[Rows, list[int] | None]:
     if not columns.dialogue:
         return np.arange(len(table.rows)), None
-    names = [canonical(cell) for cell in table[columns.dialogue]]
+    names = [plain_number(cell.strip()) for cell in table[columns.dialogue]]
     if "" in names:
         raise table.error(names.index(""), f'"{columns.dialogue}" is empty. Give every turn its dialogue.')
     dialogue = numbered(names)

@@ -187,7 +187,8 @@ def _delimited_rows(name: str, text: str, names: set[str]) -> list[Row]:
 def _cell(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else str(value)
+    # JSON can spell half an emoji, which UTF-8 cannot.
+    return "" if value is None else str(value).encode(errors="replace").decode()
 
 
 def _workbook_rows(name: str, content: bytes, sheet: str | None, names: set[str]) -> list[Row]:

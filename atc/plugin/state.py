@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from atc.errors import AtcError
 
 _PLAIN = (type(None), bool, int, float, str)
 _CONTAINERS = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
 _MAP_FROM_BYTES = 1 << 20
 PARTIAL = ".partial-"
 
@@ -81,19 +83,26 @@ def save_state(state: Mapping[str, Any], folder: Path) -> None:
             return {"bytes": path.name}
         if isinstance(value, list):
             return [encode(item, where) for item in value]
-        if isinstance(value, Mapping):
-            return {"dict": [[encode(k, where), encode(v, where or f"self.{k}")] for k, v in value.items()]}
+        # Another kind of mapping, such as a defaultdict, would come back as something that behaves differently.
+        if type(value) in _MAPPINGS.values():
+            return {
+                type(value).__name__: [[encode(k, where), encode(v, where or f"self.{k}")] for k, v in value.items()]
+            }
         for tag, kind in _CONTAINERS.items():
             if type(value) is kind:
                 return {tag: encode(list(value), where)}
         if type(value).__module__.startswith("scipy.sparse"):
             matrix = value.tocsr()
-            return {"sparse": encode([(matrix.data, matrix.indices, matrix.indptr), matrix.shape], where)}
+            return {
+                "sparse": encode(
+                    [(matrix.data, matrix.indices, matrix.indptr), matrix.shape, type(value).__name__], where
+                )
+            }
         if hasattr(value, "get_params"):
             return {"skops": _save_estimator(value, file("skops"), where)}
         raise _unsavable(where, type(value).__name__)
 
-    (folder / "state.json").write_text(json.dumps(encode(state, "")), "utf-8")
+    (folder / "state.json").write_text(json.dumps(encode(dict(state), "")), "utf-8")
 
 
 def load_state(folder: Path) -> dict[str, Any]:
@@ -101,14 +110,16 @@ def load_state(folder: Path) -> dict[str, Any]:
 
     def decode(node: dict[str, Any]) -> Any:
         [(tag, content)] = node.items()
-        if tag == "dict":
-            return dict(content)
+        if tag in _MAPPINGS:
+            return _MAPPINGS[tag](dict(content))
         if tag in _CONTAINERS:
             return _CONTAINERS[tag](content)
         if tag == "sparse":
             from scipy import sparse
 
-            return sparse.csr_array(content[0], shape=content[1])
+            arrays, shape, kind = content
+            matrix = (sparse.csr_matrix if kind.endswith("matrix") else sparse.csr_array)(arrays, shape=shape)
+            return matrix.asformat(kind[:3])
         path = folder / Path(content).name
         if tag == "array":
             mapped = path.stat().st_size > _MAP_FROM_BYTES
@@ -120,7 +131,7 @@ def load_state(folder: Path) -> dict[str, Any]:
 
 def _unsavable(where: str, what: str) -> AtcError:
     return AtcError(
-        f"{where} holds a {what}, which cannot be saved without pickle. Keep arrays, plain values or "
+        f"{where} holds a {what}, which cannot be saved without pickle. Keep arrays, plain values, dicts or "
         "scikit-learn's own estimators there, or define save and load."
     )
 

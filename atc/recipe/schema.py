@@ -191,7 +191,7 @@ class WindowSearch(Learner):
     heirs: Names = Field([], description="The models that take the winning window.")
     method: Literal["grid", "optuna"] = Field("grid", description="Try every window, or let Optuna choose.")
     trials: int = Field(12, ge=1, description="Windows to try with `method: optuna`.")
-    seeds: int = Field(5, ge=1, le=100, description="Runs a window; each seed holds out another fold.")
+    seeds: int = Field(5, ge=1, le=100, description="Runs a window, at most one for each fold to hold out.")
     sample: int = Field(4000, ge=50, description="Rows to search on, in whole groups.")
     metric: Keyword | None = Field(None, description="What windows compete on; else calibrated log-loss.")
 

@@ -12,7 +12,7 @@ from atc.report.sheet import Sheet, number
 
 
 def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[list[Row], list[Sheet]]:
-    """Runs that can be ranked together share a table; the others get their own, with the reason."""
+    """Each run's leaderboard, then a table of differences for those that can be ranked together."""
     names = [run.folder.path.resolve().name for run in runs]
     if len(set(names)) < len(names):
         names = [str(run.folder.path) for run in runs]
@@ -29,11 +29,12 @@ def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[lis
         else:
             groups.append([index])
 
-    rows, sheets = [], []
+    rows, sheets, settings = [], [], _settings(names, runs)
     for group in groups:
         base, apart = group[0], obstacle(0, group[0])
         reference = {row["model"]: row for row in boards[base]}
         for index in group:
+            own = {line[0]: line[1 + index] for line in settings.rows}
             for row in boards[index]:
                 model, metric = row["model"], row["metric"]
                 before = reference.get(model, {}).get("oof")
@@ -42,18 +43,16 @@ def compare(runs: Sequence[Run], metrics: Sequence[str], sort: str) -> tuple[lis
                 row["difference_tied"] = (
                     tied(runs[index].resamples(model, metric), runs[base].resamples(model, metric)) if paired else None
                 )
-                rows.append({"run": names[index], "compared_with": names[base], **row})
-        if len(group) == 1:
-            sheet = leaderboard_sheet(runs[base], boards[base])
-            sheet.title = f"{names[base]}: {sheet.title.partition(': ')[2]}"
-        else:
-            sheet = _side_by_side({names[index]: boards[index] for index in group})
+                rows.append({"run": names[index], "compared_with": names[base], **row, "settings": own})
+            sheets.append(sheet := leaderboard_sheet(runs[index], boards[index]))
+            sheet.title = f"{names[index]}: {sheet.title.partition(': ')[2]}"
+        if len(group) > 1:
+            sheets.append(sheet := _side_by_side({names[index]: boards[index] for index in group}))
             if not all(_same_test(runs[base], runs[index]) for index in group):
                 sheet.notes.append("The test rows differ between these runs, so their test scores do not compare.")
         if apart:
             sheet.notes.append(f"{names[base]} is not ranked with {names[0]}: they have different {apart}.")
-        sheets.append(sheet)
-    return rows, [*sheets, _settings(names, runs)]
+    return rows, [*sheets, settings]
 
 
 def _same_test(first: Run, second: Run) -> bool:
@@ -93,6 +92,8 @@ def _side_by_side(boards: dict[str, list[Row]]) -> Sheet:
 
 
 def _flat(value: Any, prefix: str = "") -> dict[str, str]:
+    if isinstance(value, dict) and value.keys() == {"choices"}:
+        value = value["choices"][0] if len(value["choices"]) == 1 else value["choices"]
     if isinstance(value, dict) and value:
         return {name: text for key, item in value.items() for name, text in _flat(item, f"{prefix}{key}.").items()}
     text = "defaults" if value == {} else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -111,4 +112,10 @@ def _settings(names: Sequence[str], runs: Sequence[Run]) -> Sheet:
     ]
     differing = [row for row in rows if len(set(row[1:])) > 1]
     title = "Settings that differ" if differing else "The recipes are the same."
-    return Sheet(title, ["setting", *names], differing, ["-: not set"] * bool(differing), text_columns=1 + len(names))
+    return Sheet(
+        title,
+        ["setting", *names],
+        differing,
+        ["-: the default, or no such model"] * bool(differing),
+        text_columns=1 + len(names),
+    )

@@ -34,7 +34,9 @@ def _row(run: Run, record: ModelRecord, metrics: Sequence[str]) -> Row:
         row["oof"], row["weight"] = oof.score(metric, record.name), scores.weight
         row["spread"] = float(np.std(oof.fold_scores(metric, record.name), ddof=1))
         row["interval"] = interval(run.resamples(record.name, metric.name))
-        row["test"] = test.score(metric, record.name) if test and test.labelled else None
+        if test and test.labelled:
+            row["test"] = test.score(metric, record.name)
+            row["test_interval"] = interval(test.resampled(metric, record.name)) if record.name == "stack" else None
     row |= {name: run.results.oof.score(run.metric(name), record.name) if scores else None for name in metrics[1:]}
     row |= record.model_dump(include={"seconds", "rows_per_second", "bytes"})
     windowed = setup and run.manifest.columns.dialogue
@@ -111,6 +113,9 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
         for row in rows
         if row["cause"]
     ]
+    for row in rows:
+        if row["model"] == "stack" and row["test_interval"] and not brief:
+            notes.append("95% interval of the stack's test score: {:.3f} to {:.3f}".format(*row["test_interval"]))
     if (search := manifest.window_search) and search.cause:
         notes.append(f"window search {'failed' if search.failed else 'skipped'}: {search.cause}")
     legend = ["oof: out of fold; spread: its standard deviation over folds"]
@@ -136,7 +141,7 @@ def flattened(rows: list[Row]) -> list[Row]:
         for key, value in row.items():
             if key in pairs:
                 cells |= dict(zip(pairs[key], value or (None, None), strict=True))
-            elif key not in ("params", "thresholds"):
+            elif key not in ("params", "thresholds", "settings"):
                 cells[key] = value
         flat.append(cells)
     return flat

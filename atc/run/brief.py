@@ -97,6 +97,9 @@ def _stand_in(loaded: LoadedRecipe, registry: Registry) -> StandIn | None:
         if heir not in loaded.recipe.models:
             choices = suggest(heir, loaded.recipe.models, "Models")
             raise loaded.origins.error((*key, "heirs"), f'names "{heir}", which is not in models.\n{choices}')
+        model = loaded.recipe.models[heir]
+        if model.before or model.after or (model.form or loaded.recipe.context.form) == "alone":
+            raise loaded.origins.error((*key, "heirs"), f'names "{heir}", which has a window of its own.')
     metric = recipe_metric(loaded, registry, (*key, "metric"), search.metric) if search.metric else None
     return StandIn(search, learner_entry(loaded, registry, key, search), metric)
 

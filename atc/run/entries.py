@@ -1,6 +1,7 @@
 """Check a recipe's models against their plugins, before any training starts."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -188,6 +189,6 @@ def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, Pa
             name = f"files/{content}/{Path(os.path.normpath(path.absolute())).name}"
             files[name] = path
             return name
-    if value.startswith((".", "~")) or Path(value).is_absolute():
+    if value.startswith((".", "~")) or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin)$", value) or Path(value).is_absolute():
         raise loaded.origins.error(key, f'is "{value}", but {path} is missing or empty.')
     return value

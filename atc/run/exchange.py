@@ -59,7 +59,7 @@ def _probabilities(table: Table, rows: Predictions) -> Probabilities:
     proba = np.empty((len(table.rows), heads.width), np.float32)
     for head, block in zip(heads, heads.blocks, strict=True):
         # Of two classes, the positive one says it all.
-        first = block.start + (head.size == 2 and names[block.start] not in table)
+        first = block.start + (head.size == 2 and names[block.start].casefold() not in map(str.casefold, table.columns))
         for column in range(first, block.stop):
             for row, cell in enumerate(table[names[column]]):
                 try:

@@ -87,4 +87,7 @@ def _without_paths(value: Any) -> Any:
         return {key: _without_paths(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_without_paths(item) for item in value]
-    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
+    if isinstance(value, str) and (path := PurePath(value)).is_absolute():
+        # A digest in place of the folder still tells two files of one name apart.
+        return f"<{digest(str(path.parent))[:6]}>/{path.name}"
+    return value

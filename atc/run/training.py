@@ -256,6 +256,7 @@ class Trainer:
             usage.add(report.usage)
         seconds_a_row = sum(r.seconds_a_row for r in reports) + sum(usage.transforming.values()) / len(self.bench.folds)
         stored = [*(job.out for job in jobs), *(self.folder / "features" / state for state in usage.states.values())]
+        stored += [(self.folder / name).parent for name in entry.files]
         usage.add(tuned.usage)
         shared_seconds = sum(usage.fitting.values()) + sum(usage.transforming.values())
         return ModelRecord(

@@ -36,7 +36,7 @@ async def search_windows(
 
     async def run(window: Window, repeat: int) -> float:
         setup = entry.with_window(window).default
-        jobs = dispatcher.fit_jobs(setup, scope, [repeat % bench.fold_count], bench.seed + repeat, keep=False)
+        jobs = dispatcher.fit_jobs(setup, scope, [repeat], bench.seed + repeat, keep=False)
         await dispatcher.fit(jobs)
         return bench.score(metric, scope, jobs)
 
@@ -45,7 +45,7 @@ async def search_windows(
             track = dispatcher.track
             track.stage = f"window {len(cells) + 1}/{planned}"
             track.left["windows"] = track.estimated / max(1, len(cells)) * (planned - len(cells) - 1)
-            scores = await together(run(window, repeat) for repeat in range(search.seeds))
+            scores = await together(run(window, repeat) for repeat in range(min(search.seeds, bench.fold_count)))
             cells[window] = WindowScores(window=window, scores=scores)
         return statistics.fmean(cells[window].scores)
 

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 import atc
 from atc_plugins.encoders.hub import Checkpoint, find_checkpoint
@@ -64,14 +64,20 @@ class Encoder(BaseModel):
 class EncoderParams(atc.Params):
     encoder: atc.File | None = atc.fixed(
         None,
-        about="A Hugging Face name, a folder or a preset; else by language. A family alone means its base size. "
-        f"Presets: {', '.join(PRESETS)}.",
+        about=f"A Hugging Face name, a folder or a preset; else by language.\nPresets: {', '.join(PRESETS)}.",
     )
     revision: str | None = atc.fixed(None, about="A commit of the hub model; else the one that is downloaded.")
     max_tokens: int = atc.fixed(256, ge=16, le=8192, about="Tokens a pack; longer texts are chunked and pooled.")
     precision: Precision = atc.fixed("auto", about="`auto` is bf16 where the hardware has it; `fp32` never is.")
     pretrain_epochs: int = atc.fixed(0, ge=0, about="Epochs of further masked-LM training on the training text.")
     pretrain_text: atc.File | None = atc.fixed(None, about="More text for that: a UTF-8 file, one text a line.")
+
+    @field_validator("pretrain_text")
+    @classmethod
+    def _is_used(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text and not info.data.get("pretrain_epochs"):
+            raise ValueError("it is read only if pretrain_epochs is set")
+        return text
 
     @property
     def source(self) -> Encoder:

@@ -31,8 +31,6 @@ _FITTING_CODE = (
     "plugin/state.py",
     "run/jobs.py",
 )
-# Jobs that others wait for go first.
-_PRIORITY = {"": 0, "features": 1, "tuning": 2, "folds": 3, "predicting": 4}
 
 
 def model_code(model: type[Model]) -> str:
@@ -63,13 +61,18 @@ class Dispatcher:
         self.model = model
         self.track = track
         self.folder = shared.pool.site.folder
+        self.rank = 0.0
+        """Models of lower rank get the cores first, so that cheap ones finish early."""
         self._surveys: dict[str, asyncio.Task[Estimate]] = {}
 
-    async def _run(self, job: Job, stage: str = "", cost: float = 0, device: str = "cpu") -> dict[str, Any]:
+    async def _run(
+        self, job: Job, stage: str = "", cost: float = 0, device: str = "cpu", rank: float | None = None
+    ) -> dict[str, Any]:
         runtime = "" if isinstance(job, Prepare) else self.model.runtime
+        priority = -1 if not stage else self.rank if rank is None else rank
         async with nullcontext() if device == "cpu" else self.shared.accelerator:
             with self.track.job(stage, cost, getattr(job, "threads", 1)) as progress:
-                return await self.shared.pool.run(job, runtime, _PRIORITY[stage], progress)
+                return await self.shared.pool.run(job, runtime, priority, progress)
 
     async def prepare(self, setup: Setup, language: str) -> Setup:
         """Let the plugin fetch what it needs and settle its parameters."""
@@ -107,7 +110,9 @@ class Dispatcher:
         if folder in self.shared.declared:
             if folder not in self.shared.features:
                 owner, job, need = self.shared.declared[folder]
-                self.shared.features[folder] = asyncio.create_task(owner._run(job, "features", need.cost, need.device))
+                self.shared.features[folder] = asyncio.create_task(
+                    owner._run(job, "features", need.cost, need.device, self.rank)
+                )
             await asyncio.shield(self.shared.features[folder])
 
     async def _ready(self, setup: Setup, scope: Training | Unseen) -> Estimate:

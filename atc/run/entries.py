@@ -189,6 +189,10 @@ def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, Pa
             name = f"files/{content}/{Path(os.path.normpath(path.absolute())).name}"
             files[name] = path
             return name
-    if value.startswith((".", "~")) or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin)$", value) or Path(value).is_absolute():
+    if (
+        value.startswith((".", "~"))
+        or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin)$", value)
+        or Path(value).is_absolute()
+    ):
         raise loaded.origins.error(key, f'is "{value}", but {path} is missing or empty.')
     return value

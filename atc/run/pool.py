@@ -17,6 +17,7 @@ from atc.errors import AtcError, Skip
 from atc.run.jobs import Job, Order, Site
 
 T = TypeVar("T")
+_LOOP_TURNS = 50
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 WORKER_ENVIRONMENT = dict.fromkeys(_THREAD_SETTINGS, "1") | {
@@ -81,15 +82,16 @@ class Pool:
         self._timeout = timeout
         self._output = output
         self._free = size
-        self._waiting: list[tuple[int, int, int, asyncio.Future[None]]] = []
+        self._waiting: list[tuple[float, int, int, asyncio.Future[None]]] = []
         self._tickets = itertools.count()
         self._idle: list[_Worker] = []
+        self._pending: asyncio.Handle | None = None
 
     async def close(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self._idle))
 
     async def run(
-        self, job: Job, runtime: str, priority: int, progress: Callable[[str, float], None]
+        self, job: Job, runtime: str, priority: float, progress: Callable[[str, float], None]
     ) -> dict[str, Any]:
         """Run a job once its cores are free; a lower `priority` goes first."""
         async with self._cores(getattr(job, "threads", 1), priority):
@@ -113,7 +115,7 @@ class Pool:
         return dict(answer["result"])
 
     @asynccontextmanager
-    async def _cores(self, count: int, priority: int) -> AsyncIterator[None]:
+    async def _cores(self, count: int, priority: float) -> AsyncIterator[None]:
         granted = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (priority, next(self._tickets), count, granted))
         try:
@@ -125,7 +127,13 @@ class Pool:
                 self._free += count
             self._dispatch()
 
-    def _dispatch(self) -> None:
+    def _dispatch(self, patience: int = _LOOP_TURNS) -> None:
+        if patience:
+            # The model whose job just ended gets to queue its next one before the cores go to a dearer model.
+            if self._pending:
+                self._pending.cancel()
+            self._pending = asyncio.get_running_loop().call_soon(self._dispatch, patience - 1)
+            return
         while self._waiting and (self._waiting[0][3].cancelled() or self._waiting[0][2] <= self._free):
             _, _, count, granted = heapq.heappop(self._waiting)
             if not granted.cancelled():

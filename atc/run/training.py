@@ -151,6 +151,7 @@ class Trainer:
             {folder: cost * (1 + test_share) for folder, cost in features.items()},
             entry.trials if entry.space else 0,
         )
+        self.dispatchers[name].rank = self.dispatchers[name].rank or sum((left["folds"], *features.values()))
         return self._costs[name]
 
     def _cores(self, device: str) -> int:

@@ -203,9 +203,10 @@ def test_a_tokenizer_that_does_not_fit_its_model_is_refused(tmp_path):
         Tokenizer(Checkpoint(tmp_path))
 
 
-def test_a_plain_vocabulary_is_read_as_berts_whatever_the_model_type(tmp_path):
+@pytest.mark.parametrize("family", ["albert", "nezha"])
+def test_a_plain_vocabulary_is_read_as_berts_whatever_the_model_type(tmp_path, family):
     (tmp_path / "vocab.txt").write_text("\n".join(tiny.VOCABULARY), "utf-8")
-    (tmp_path / "config.json").write_text(f'{{"model_type": "albert", "vocab_size": {len(tiny.VOCABULARY)}}}')
+    (tmp_path / "config.json").write_text(f'{{"model_type": "{family}", "vocab_size": {len(tiny.VOCABULARY)}}}')
     assert Tokenizer(Checkpoint(tmp_path)).encode(["天气"]) == [[*map(tiny.VOCABULARY.index, "天气")]]
 
 

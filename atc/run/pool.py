@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import errno
 import heapq
 import itertools
 import json
@@ -109,7 +110,7 @@ class Pool:
         if "skip" in answer:
             raise Skip(answer["skip"])
         if "disk_full" in answer:
-            raise OSError(28, "No space left on device", str(self.site.cache))
+            raise OSError(errno.ENOSPC, "No space left on device", str(self.site.cache))
         if "failure" in answer:
             raise JobFailed(answer["failure"], answer.get("traceback", ""), by_chance=answer.get("chance", False))
         return dict(answer["result"])

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -7,7 +7,7 @@ from pydantic import Field
 import atc
 from atc_plugins.encoders.features import Trunk, load_slice, pretraining_of
 from atc_plugins.encoders.packing import Packs
-from atc_plugins.encoders.source import BF16_TOLERANCE, EncoderParams, settle_encoder
+from atc_plugins.encoders.source import EncoderModel, EncoderParams
 from atc_plugins.neural import NeuralModel, NeuralParams
 from atc_plugins.text.context import block_count, side_offsets
 from atc_plugins.text.structure import turn_taking
@@ -41,12 +41,11 @@ class FinetuneParams(EncoderParams, NeuralParams):
         return Trunk(encoder=self.source, depth=self.span[0]) if self.span[0] else None
 
 
-class Finetune(NeuralModel):
+class Finetune(EncoderModel, NeuralModel):
     """A pretrained encoder, tuned from its cached lower layers up."""
 
     name = "finetune"
     window = atc.Window(1, 1)
-    tolerance = BF16_TOLERANCE
     trials = 2
     tuning_folds = 1
     tuning_sample = 3000
@@ -56,10 +55,6 @@ class Finetune(NeuralModel):
     def __init__(self, params: FinetuneParams, heads: atc.Heads, seed: int = 0, device: str = "auto") -> None:
         super().__init__(params, heads, seed, device)
         self.mixed_precision = params.precision == "auto"
-
-    @classmethod
-    def prepare(cls, params: Any, language: str) -> Mapping[str, Any]:
-        return settle_encoder(params, language)
 
     @classmethod
     def features(cls, params: FinetuneParams) -> Sequence[atc.Feature]:

@@ -1,11 +1,11 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
 
 import atc
-from atc_plugins.encoders.source import BF16_TOLERANCE, settle_encoder
+from atc_plugins.encoders.source import EncoderModel
 from atc_plugins.encoders.vectors import FrozenParams
 from atc_plugins.heads.design import Design, Matrix
 from atc_plugins.heads.logistic import fit_logistic, predict_logistic
@@ -31,21 +31,15 @@ def _directions(inputs: int, count: int) -> Matrix:
     return np.asarray(np.random.RandomState(0).standard_normal((inputs, count)) * 2 / count**0.5, np.float32)
 
 
-class Probe(atc.Model):
+class Probe(EncoderModel):
     """A linear or random-feature head on a frozen pretrained encoder."""
 
     name = "probe"
     window = atc.Window(1, 1)
-    tolerance = BF16_TOLERANCE
-    runtime = "torch"
     trials = 14
     tuning_folds = 5
     Params = ProbeParams
     params: ProbeParams
-
-    @classmethod
-    def prepare(cls, params: Any, language: str) -> Mapping[str, Any]:
-        return settle_encoder(params, language)
 
     @classmethod
     def features(cls, params: ProbeParams) -> Sequence[atc.Feature]:

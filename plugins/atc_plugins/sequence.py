@@ -1,10 +1,10 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import atc
-from atc_plugins.encoders.source import BF16_TOLERANCE, settle_encoder
+from atc_plugins.encoders.source import EncoderModel
 from atc_plugins.encoders.vectors import FrozenParams
 from atc_plugins.neural import NeuralModel, NeuralParams
 from atc_plugins.text.structure import Speakers, turn_taking
@@ -13,11 +13,10 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-class TurnSequence(NeuralModel):
+class TurnSequence(EncoderModel, NeuralModel):
     """A recurrent network over the window's turn vectors, from a frozen pretrained encoder."""
 
     name = "sequence"
-    tolerance = BF16_TOLERANCE
     window = atc.Window(3, 3)
 
     class Params(FrozenParams, NeuralParams):
@@ -28,10 +27,6 @@ class TurnSequence(NeuralModel):
         hidden: int = atc.fixed(64, ge=2, le=2048, about="Units a direction.")
 
     params: Params
-
-    @classmethod
-    def prepare(cls, params: Any, language: str) -> Mapping[str, Any]:
-        return settle_encoder(params, language)
 
     @classmethod
     def features(cls, params: Params) -> Sequence[atc.Feature]:

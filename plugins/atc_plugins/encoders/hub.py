@@ -1,5 +1,6 @@
 """Find an encoder's files: in a folder, in Hugging Face's cache, or on the hub."""
 
+import errno
 import json
 import os
 from dataclasses import dataclass
@@ -83,7 +84,7 @@ def _download(name: str, revision: str | None) -> Checkpoint:
         for file in (*small, *weights, "config.json"):
             path = huggingface_hub.hf_hub_download(name, file, revision=revision, tqdm_class=_progress(name))
     except Exception as error:
-        if isinstance(error, OSError) and error.errno == 28:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
         raise _explain(name, error) from None
     return Checkpoint(Path(path).parent)

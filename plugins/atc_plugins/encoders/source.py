@@ -12,7 +12,6 @@ from atc_plugins.encoders.hub import Checkpoint, find_checkpoint
 from atc_plugins.encoders.presets import PRESETS, repository
 
 Precision = Literal["auto", "fp32"]
-BF16_TOLERANCE = 0.05
 _checkpoint = cache(find_checkpoint)
 
 
@@ -84,10 +83,18 @@ class EncoderParams(atc.Params):
         return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields})
 
 
-def settle_encoder(params: EncoderParams, language: str) -> Mapping[str, Any]:
-    """Download the encoder if need be, and pin it by its full name and commit."""
-    name = repository(params.encoder, language)
-    checkpoint = _checkpoint(name, params.revision)
-    if params.pretrain_text and not Path(params.pretrain_text).is_file():
-        raise atc.AtcError(f"pretrain_text is {params.pretrain_text}, but there is no such file")
-    return {"encoder": name, "revision": None if Path(name).is_absolute() else checkpoint.folder.name}
+class EncoderModel(atc.Model):
+    """A model whose `Params` extend `EncoderParams`."""
+
+    runtime = "torch"
+    # What rounding to bf16 allows.
+    tolerance = 0.05
+
+    @classmethod
+    def prepare(cls, params: EncoderParams, language: str) -> Mapping[str, Any]:
+        """Download the encoder if need be, and pin it by its full name and commit."""
+        name = repository(params.encoder, language)
+        checkpoint = _checkpoint(name, params.revision)
+        if params.pretrain_text and not Path(params.pretrain_text).is_file():
+            raise atc.AtcError(f"pretrain_text is {params.pretrain_text}, but there is no such file")
+        return {"encoder": name, "revision": None if Path(name).is_absolute() else checkpoint.folder.name}

@@ -12,7 +12,7 @@ import psutil
 
 import atc
 from atc.data.task import load_task
-from atc.plugin.features import FeatureStore
+from atc.plugin.store import FeatureStore
 from atc.recipe.load import load_recipe
 
 RECIPES = Path(__file__).resolve().parent.parent / "recipes"

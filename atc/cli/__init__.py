@@ -8,15 +8,32 @@ from typing import Annotated
 import typer
 
 import atc
-from atc.cli import cache, evaluate, init, leaderboard, models, plugin, predict, probabilities, report, run
+from atc.cli import (
+    audit,
+    cache,
+    evaluate,
+    explain,
+    fit,
+    init,
+    leaderboard,
+    models,
+    plugin,
+    predict,
+    probabilities,
+    report,
+    run,
+)
 from atc.errors import AtcError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
+    fit.fit,
     run.run,
     init.init,
     leaderboard.leaderboard,
     report.report,
+    audit.audit,
+    explain.explain,
     predict.predict,
     evaluate.evaluate,
     probabilities.probabilities,

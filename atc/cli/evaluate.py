@@ -26,20 +26,20 @@ def evaluate(
     device: options.Device = "auto",
 ) -> None:
     """Score a run on a new labelled table."""
-    from atc.data.dataset import join_labels, read_labels
-    from atc.data.table import read_table
+    from atc.data.labels import join_labels, read_labels, unseen_notice
+    from atc.data.readers import read_table
     from atc.deploy.predictor import Predictor
     from atc.ensemble.metrics import Truth
     from atc.report.progress import Progress
     from atc.report.runs import Run
     from atc.report.sheet import Sheet
 
-    predictor, finished = Predictor(run, model, plugins or ()), Run(run, plugins or ())
+    predictor, finished = Predictor(run, model, plugins or (), workers, device), Run(run, plugins or ())
     manifest, heads = predictor.manifest, predictor.heads
     names = [name for names in metric or () for name in names.split(",")] or [manifest.metric, *_SHOWN]
     metrics = [finished.metric(name) for name in names]
     with Progress() as progress:
-        dataset = predictor.read(table, progress, member=member, sheet=sheet, encoding=encoding)
+        dataset = predictor.read(table, member=member, sheet=sheet, encoding=encoding)
         if labels is None:
             answers = read_labels(dataset, heads)
         elif id_column := manifest.columns.id:
@@ -48,7 +48,8 @@ def evaluate(
             raise AtcError("--labels joins rows by id, but the run's recipe has no data.id.")
         if not (count := int((answers >= 0).any(1).sum())):
             raise AtcError(f"{labels or table} has no labels to score against. `atc predict` needs none.")
-        prediction = predictor.predict(dataset.corpus, progress, workers, device)
+        notices = [*predictor.notices, *unseen_notice(dataset.table, heads, answers)]
+        prediction = predictor.predict(dataset.corpus, progress.predicting(dataset.table, notices))
     truth = Truth(heads, answers, dataset.dialogue)
     scores = {scorer.name: scorer.score(truth, prediction.proba, prediction.predicted) for scorer in metrics}
     if as_json:

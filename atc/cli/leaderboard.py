@@ -10,7 +10,10 @@ from atc.cli.options import Json, Plugins, print_json, print_sheets
 from atc.errors import AtcError, suggest
 
 _START_SECONDS = 20
-_VIEWS = "folds, classes, heads, confusion, thresholds, params, trials, importance, correlation or windows"
+_VIEWS = (
+    "folds, classes, heads, confusion, thresholds, abstention, params, trials, importance, correlation, windows "
+    "or keywords"
+)
 
 
 def leaderboard(

@@ -3,15 +3,18 @@ from typing import Annotated
 import typer
 
 from atc.cli import options
-from atc.cli.options import check_output, write_output
+from atc.errors import AtcError
 
 
 def predict(
     run: options.RunPath,
     table: options.TablePath,
-    output: options.Output = None,
+    output: options.OutputFile = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add every class's probability.")] = False,
     submission: Annotated[bool, typer.Option("--submission", help="Write ids and labels only.")] = False,
+    precision: Annotated[
+        float | None, typer.Option(metavar="95", help="Answer only where this percentage of answers is right.")
+    ] = None,
     model: options.ModelName = "stack",
     plugins: options.Plugins = None,
     member: options.Member = None,
@@ -21,23 +24,24 @@ def predict(
     device: options.Device = "auto",
 ) -> None:
     """Predict the rows of a table, which needs no labels."""
-    from atc.data import output as csv_output
+    from atc.cli.output import check_output, write_output
+    from atc.data import labels
     from atc.deploy.predictor import Predictor
     from atc.deploy.tables import with_predictions
     from atc.report.progress import Progress
 
-    check_output(output, table)
-    predictor = Predictor(run, model, plugins or ())
+    if submission and precision:
+        raise AtcError("A submission answers every row, so leave out --precision.")
+    predictor = Predictor(run, model, plugins or (), workers, device)
+    check_output(output, predictor.folder, table)
+    cutoffs = predictor.cutoffs(precision) if precision else None
+    dataset = predictor.read(table, member=member, sheet=sheet, encoding=encoding)
+    id_column, order = predictor.manifest.columns.id, dataset.table_order
+    ids = dataset.ids(id_column) if submission else []
     with Progress() as progress:
-        dataset = predictor.read(table, progress, member=member, sheet=sheet, encoding=encoding)
-        id_column = predictor.manifest.columns.id
-        ids = dataset.ids(id_column) if submission else []
-        prediction = predictor.predict(dataset.corpus, progress, workers, device)
+        prediction = predictor.predict(dataset.corpus, progress.predicting(dataset.table, predictor.notices))
     if submission:
-        order = dataset.table_order
-        text = csv_output.submission(
-            id_column, [ids[row] for row in order], predictor.heads, prediction.predicted[order]
-        )
+        result = labels.submission(id_column, [ids[row] for row in order], predictor.heads, prediction.predicted[order])
     else:
-        text = with_predictions(dataset, predictor.heads, prediction, proba=proba)
-    write_output(text, output)
+        result = with_predictions(predictor, dataset, prediction, proba=proba, cutoffs=cutoffs)
+    write_output(result, output)

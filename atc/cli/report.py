@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from atc.cli.options import Plugins, RunPath, check_output, write_output
+from atc.cli.options import Plugins, RunPath
 
 
 def report(
@@ -11,9 +11,11 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Else RUN/report.html.")] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Write a run's leaderboard, curves and worst errors as one offline HTML file."""
+    """Write a run's leaderboard, curves, worst errors and explanations as one offline HTML file."""
+    from atc.cli.output import check_output, write_output
     from atc.report.page import report_page
     from atc.report.runs import Run
 
-    check_output(output)
-    write_output(report_page(Run(run, plugins or ())), output or run / "report.html")
+    finished = Run(run, plugins or ())
+    check_output(output, finished.folder)
+    write_output(report_page(finished), output or run / "report.html")

@@ -4,15 +4,19 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
 
-from atc.data.heads import Head
+from atc.data.heads import Head, Heads
 from atc.data.table import Table
 from atc.errors import AtcError, suggest
+from atc.recipe.schema import Data
 
 MAX_CLASSES = 2000
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
-_NO_VALUE = {"nan", "na", "n/a", "null", "none", "inf"}
-_STRAY_SHARE = 0.02
+_SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|num!|name\?)")
+_FULL_WIDTH = {";": "；", ",": "，", "|": "｜"}
+_LIST_ITEM = re.compile(r"""\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^,]+))\s*,?""")
 
 
 def plain_number(value: str) -> str:
@@ -31,39 +35,93 @@ def _sort_key(value: str) -> tuple[float, str]:
     return float(value.replace(",", ".")) if _NUMBER.fullmatch(value) else math.inf, value
 
 
-def infer_head(table: Table, name: str, positive: str | None) -> Head:
-    """Each class keeps its most common spelling."""
-    cells = [cell.strip() for cell in table[name]]
-    counts: Counter[str] = Counter()
-    spelling: dict[str, str] = {}
-    for cell, count in Counter(cells).most_common():
+def is_list(cell: str) -> bool:
+    return cell.startswith("[") and cell.endswith("]")
+
+
+def split_labels(cell: str, separator: str) -> list[str]:
+    """The labels in one cell: a list as JSON or Python writes it, or else the parts between separators."""
+    if is_list(cell := cell.strip()):
+        parts = ["".join(groups) for groups in _LIST_ITEM.findall(cell[1:-1])]
+    else:
+        parts = cell.replace(_FULL_WIDTH.get(separator, separator), separator).split(separator)
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _spellings(cells: Counter[str]) -> dict[str, Counter[str]]:
+    found: dict[str, Counter[str]] = {}
+    for cell, count in cells.items():
         if value := canonical(cell):
-            counts[value] += count
-            spelling.setdefault(value, value if _NUMBER.fullmatch(value) else cell)
-    if len(counts) < 2:
-        raise AtcError(f'The label column "{name}" needs two or more classes, but has {len(counts)}.')
-    if len(counts) > min(MAX_CLASSES, max(20, counts.total() // 2)):
+            found.setdefault(value, Counter())[cell] += count
+    return dict(sorted(found.items(), key=lambda item: _sort_key(item[0])))
+
+
+def _usual(value: str, spellings: Counter[str]) -> str:
+    is_plain = _NUMBER.fullmatch(value) and any(cell.strip() == value for cell in spellings)
+    return value if is_plain else spellings.most_common(1)[0][0].strip()
+
+
+def _kind(table: Table, column: str, names: Iterable[str]) -> Literal["text", "number", "truth"]:
+    names = set(names)
+    if table.columns[table.position(column)] in table.strings:
+        return "text"
+    if names <= {"True", "False"}:
+        return "truth"
+    return "number" if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", name) for name in names) else "text"
+
+
+def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
+    """The heads of the label columns, and notices of spellings that were merged."""
+    heads: list[Head] = []
+    notices = []
+    for name in data.label:
+        cells = Counter(table[name])
+        listed = all(is_list(cell.strip()) for cell in cells if cell.strip()) and any("," in cell for cell in cells)
+        separator = data.separator or ";"
+        joined = listed or (data.separator and any(len(split_labels(cell, separator)) > 1 for cell in cells))
+        if joined:
+            cells = Counter(part for cell in cells.elements() for part in split_labels(cell, separator))
+        spellings = _spellings(cells)
+        names = {value: _usual(value, found) for value, found in spellings.items()}
+        # Among several label columns, one that holds only a mark or nothing is a label to tick.
+        ticked = len(data.label) > 1 and len(names) == 1 and any(not cell.strip() for cell in cells)
+        _check(table, name, names, sum(found.total() for found in spellings.values()), least=1 if ticked else 2)
+        kind = _kind(table, name, names.values())
+        if joined:
+            prefix = f"{name}: " * (len(data.label) > 1)
+            heads += [Head(prefix + label, ("", label), name, separator, kind) for label in names.values()]
+        elif ticked:
+            heads.append(Head(name, ("", *names.values())))
+        else:
+            order = _positive_last(name, spellings, data.positive) if len(names) == 2 else names
+            heads.append(Head(name, tuple(names[value] for value in order), kind=kind))
+        merged = [" and ".join(f'"{cell[:40]}"' for cell in found) for found in spellings.values() if len(found) > 1]
+        if merged:
+            more = f", and {len(merged) - 3} more" * (len(merged) > 3)
+            notices.append(f'In "{name}", these spellings are one class: {"; ".join(merged[:3])}{more}.')
+    return Heads(heads), notices
+
+
+def _check(table: Table, column: str, names: dict[str, str], rows: int, least: int) -> None:
+    place = f'{table.name}: the label column "{column}"'
+    if len(names) < least:
+        found = f'every label is "{next(iter(names.values()))[:40]}"' if names else "it is empty"
+        raise AtcError(f"{place} needs two or more classes, but {found}.")
+    if len(names) > min(MAX_CLASSES, max(20, rows // 2)):
         raise AtcError(
-            f'The label column "{name}" has {len(counts):,} different values in {counts.total():,} rows. '
+            f"{place} has {len(names):,} different values in {rows:,} rows. "
             f"A label may have {MAX_CLASSES:,} classes, with two rows each on average. Is it the right column?"
         )
-    if stray := _stray(counts):
-        cause = f'"{name}" is "{spelling[stray][:40]}", which does not look like one of its classes.'
-        raise table.error(cells.index(spelling[stray]), f"{cause} Correct it, or empty the cell for no label.")
-    values = sorted(counts, key=_sort_key)
-    if len(values) == 2:
-        if positive is not None and canonical(positive) not in values:
-            choices = suggest(positive, spelling.values(), "Classes")
-            raise AtcError(f'The positive class "{positive}" is not in the column "{name}".\n{choices}')
-        named = [canonical(positive)] if positive is not None else ["1", "true", "yes"]
-        chosen = next((value for value in named if value in counts), min(values[::-1], key=counts.__getitem__))
-        values.sort(key=chosen.__eq__)
-    return Head(name, tuple(spelling[value] for value in values))
+    if broken := next((name for value, name in names.items() if _SPREADSHEET_ERROR.fullmatch(value)), None):
+        row = next(row for row, cell in enumerate(table[column]) if broken in cell)
+        raise table.error(row, f'"{column}" is "{broken}", a spreadsheet\'s error. Correct it, or empty the cell.')
 
 
-def _stray(counts: Counter[str]) -> str | None:
-    """A value that would silently become a class: a spreadsheet's error, or an odd word among numbers."""
-    words = [value for value in counts if not _NUMBER.fullmatch(value)]
-    errors = [word for word in words if re.fullmatch(r"#(n/a|div/0!|value!|ref!|num!|name\?)", word)]
-    odd = set(words) <= _NO_VALUE or sum(counts[word] for word in words) < _STRAY_SHARE * counts.total()
-    return next(iter(errors or (words if odd and len(counts) - len(words) > 1 else ())), None)
+def _positive_last(column: str, spellings: dict[str, Counter[str]], positive: str | None) -> list[str]:
+    values = list(spellings)
+    if positive is not None and canonical(positive) not in values:
+        choices = suggest(positive, (_usual(*item) for item in spellings.items()), "Classes")
+        raise AtcError(f'The positive class "{positive}" is not in the column "{column}".\n{choices}')
+    named = [canonical(positive)] if positive is not None else ["1", "true", "yes"]
+    rarer = min(values[::-1], key=lambda value: spellings[value].total())
+    return sorted(values, key=next((value for value in named if value in values), rarer).__eq__)

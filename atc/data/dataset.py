@@ -1,18 +1,19 @@
-"""Turn a table into a corpus and its labels."""
+"""Turn a table into a corpus."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from atc.data.classes import canonical, plain_number
-from atc.data.cleaning import clean, detect_language
+from atc.data.cleaning import clean, detect_language, simplified
 from atc.data.folds import numbered
-from atc.data.heads import Heads, Labels
+from atc.data.spans import read_parses, read_targets
 from atc.data.table import Table
 from atc.data.texts import Corpus, Rows
-from atc.errors import AtcError, suggest
+from atc.data.words import Segmenter
 from atc.recipe.schema import Columns, Context
 
 
@@ -38,33 +39,51 @@ class Dataset:
         return np.array(self.corpus.dialogue or range(len(self.corpus)), np.int64)
 
     @property
+    def lines(self) -> Rows:
+        """Each corpus row's line in its file."""
+        return np.array(self.table.lines, np.int64)[self.order]
+
+    @property
     def table_order(self) -> Rows:
         """Indexes an array of corpus rows back into the table's order."""
         return np.argsort(self.order)
 
 
-def expected_columns(columns: Columns) -> list[str]:
-    single = (columns.pair, columns.id, columns.dialogue, columns.speaker, columns.order, columns.group, columns.fold)
-    return [*columns.text, *columns.label, *filter(None, single)]
+class Reading(NamedTuple):
+    """All that turns a table into a corpus. A run keeps it, so that new rows are read as the training rows were."""
+
+    columns: Columns
+    context: Context
+    language: str
+    simplify: bool
+    segmenter: Segmenter
 
 
-def build_dataset(table: Table, columns: Columns, context: Context, language: str) -> Dataset:
+def build_dataset(table: Table, reading: Reading) -> Dataset:
+    columns = reading.columns
     order, dialogue = _turn_order(table, columns)
 
-    def cleaned(*names: str) -> list[str]:
-        cells = [" ".join(parts) for parts in zip(*(table[name] for name in names), strict=True)]
-        distinct = {cell: clean(cell) for cell in set(cells)}
-        return [distinct[cells[row]] for row in order]
+    @cache
+    def tidy(cell: str) -> str:
+        return simplified(clean(cell)) if reading.simplify else clean(cell)
 
-    text = cleaned(*columns.text)
+    def joined(*names: str) -> list[str]:
+        cells = [" ".join(parts) for parts in zip(*(table[name] for name in names), strict=True)]
+        return [cells[row] for row in order.tolist()]
+
+    raw, second = joined(*columns.text), columns.pair or columns.target
+    text = [*map(tidy, raw)]
     corpus = Corpus(
         text=text,
-        second=cleaned(columns.pair) if columns.pair else None,
-        speaker=cleaned(columns.speaker) if columns.speaker else None,
+        second=[*map(tidy, joined(second))] if second else None,
+        speaker=[*map(tidy, joined(columns.speaker))] if columns.speaker else None,
         dialogue=dialogue,
-        language=detect_language(text) if language == "auto" else language,
-        speaker_prefix=context.speaker_prefix,
-        max_after=context.max_after,
+        language=detect_language(text) if reading.language == "auto" else reading.language,
+        speaker_prefix=reading.context.speaker_prefix,
+        max_after=reading.context.max_after,
+        segmenter=reading.segmenter,
+        target=read_targets(table, columns, raw, tidy) if columns.target else None,
+        parse=read_parses(table, columns.parse, raw, tidy) if columns.parse and columns.parse in table else None,
     )
     return Dataset(table, corpus, order)
 
@@ -92,40 +111,3 @@ def _position(cell: str) -> float:
         return float(cell)
     except ValueError:
         return datetime.fromisoformat(cell.upper()).timestamp()
-
-
-def _encode(table: Table, heads: Heads) -> Labels:
-    labels = np.empty((len(table.rows), len(heads)), np.int64)
-    for index, head in enumerate(heads):
-        numbers = {"": -1} | {canonical(name): number for number, name in enumerate(head.classes)}
-        cells = table[head.name]
-        spellings = {cell: canonical(cell) for cell in dict.fromkeys(cells)}
-        for cell, value in spellings.items():
-            if value not in numbers:
-                choices = suggest(cell, head.classes, "Classes")
-                cause = f'"{head.name}" is "{cell[:40]}", which the training table never has.\n{choices}'
-                raise table.error(cells.index(cell), cause)
-        labels[:, index] = [numbers[spellings[cell]] for cell in cells]
-    return labels
-
-
-def read_labels(dataset: Dataset, heads: Heads) -> Labels:
-    """The labels in the dataset's own table, in corpus order."""
-    return _encode(dataset.table, heads)[dataset.order]
-
-
-def rows_by_id(table: Table, column: str, wanted: Sequence[str]) -> Rows:
-    """The row of `table` that has each of the wanted ids."""
-    rows: dict[str, int] = {}
-    for row, cell in enumerate(table[column]):
-        if rows.setdefault(plain_number(cell.strip()), row) != row:
-            raise table.error(row, f'the id "{cell[:40]}" stands twice, so rows cannot be joined on it.')
-    wanted = [plain_number(name) for name in wanted]
-    if missing := [name for name in wanted if name not in rows]:
-        raise AtcError(f'{table.name} lacks {len(missing):,} of the ids, such as "{missing[0][:40]}".')
-    return np.array([rows[name] for name in wanted], np.int64)
-
-
-def join_labels(dataset: Dataset, answers: Table, id_column: str, heads: Heads) -> Labels:
-    """The labels that another table gives to the dataset's ids, in corpus order."""
-    return _encode(answers, heads)[rows_by_id(answers, id_column, dataset.ids(id_column))]

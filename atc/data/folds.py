@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from atc.data.heads import Heads, Labels
 from atc.data.texts import Rows
+
+HELD_FOLDS = 5
+SLICES = 100
 
 
 def numbered(values: Sequence[object]) -> Rows:
@@ -68,8 +72,31 @@ class Split(NamedTuple):
     held: Rows
 
 
-def split(folds: Rows, count: int, fold: int, *, stops_early: bool) -> Split:
-    # The dev fold stops training; the held-out fold must stay unseen for the stack.
-    dev = (folds == (fold + 1) % count) & stops_early
-    held = folds == fold
-    return Split(np.flatnonzero(~dev & ~held), np.flatnonzero(dev), np.flatnonzero(held))
+class Scheme(NamedTuple):
+    """How folds make up the `parts` that are held out in turn: part `p` is every fold that is `p` modulo `parts`.
+
+    With `holdout` there is one part, made of the first `HELD_FOLDS` folds.
+    """
+
+    parts: int
+    holdout: bool = False
+
+    def held(self, folds: Rows, part: int) -> NDArray[np.bool_]:
+        return folds < HELD_FOLDS if self.holdout else folds % self.parts == part
+
+    def scored(self, folds: Rows) -> NDArray[np.bool_]:
+        """The rows that some part holds out."""
+        return self.held(folds, 0) | (not self.holdout)
+
+    def split(self, folds: Rows, part: int, *, stops_early: bool) -> Split:
+        # The dev fold stops training; the held-out fold must stay unseen for the stack.
+        dev = (folds == (HELD_FOLDS if self.holdout else (part + 1) % (folds.max() + 1))) & stops_early
+        held = self.held(folds, part)
+        return Split(np.flatnonzero(~dev & ~held), np.flatnonzero(dev), np.flatnonzero(held))
+
+
+def assign_holdout(labels: Labels, heads: Heads, groups: Rows, share: float, seed: int) -> Rows:
+    """Folds for a single split: `HELD_FOLDS` held out, on which the stack is cross-fitted; one dev; one to train."""
+    slices = assign_folds(labels, heads, groups, SLICES, seed)
+    held = round(share * SLICES)
+    return np.where(slices < held, slices % HELD_FOLDS, HELD_FOLDS + (slices >= held + (SLICES - held) // 10))

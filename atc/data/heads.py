@@ -1,7 +1,8 @@
 """Every task is a tuple of categorical heads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,11 @@ class Head:
 
     name: str
     classes: tuple[str, ...]
+    column: str | None = None
+    """If the head is one of several labels that a column joins, that column."""
+    separator: str = ""
+    kind: Literal["text", "number", "truth"] = field(default="text", compare=False)
+    """What its labels are in Python."""
 
     @property
     def size(self) -> int:
@@ -36,6 +42,23 @@ class Heads(tuple[Head, ...]):
         ends = accumulate(head.size for head in self)
         return [slice(end - head.size, end) for head, end in zip(self, ends, strict=True)]
 
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """Each label column's heads: one, or one for each label that the column joins."""
+        columns: dict[str, list[int]] = {}
+        for index, head in enumerate(self):
+            columns.setdefault(head.column or head.name, []).append(index)
+        return columns
+
+    def chosen(self, proba: Probabilities, classes: Labels) -> Probabilities:
+        """`[rows, heads]` probabilities of the given classes."""
+        return np.take_along_axis(proba, classes + np.array([block.start for block in self.blocks]), 1)
+
+    def confidence(self, proba: Probabilities, predicted: Labels) -> Probabilities:
+        """`[rows, label columns]` probabilities that the predicted cell is right."""
+        chosen = self.chosen(proba, predicted)
+        return np.stack([chosen[:, heads].prod(1) for heads in self.columns.values()], 1)
+
     def prior(self, labels: Labels) -> Probabilities:
         """The smoothed share of each class: the prediction that ignores the text."""
         shares = []
@@ -46,8 +69,11 @@ class Heads(tuple[Head, ...]):
 
     def softmax(self, logits: NDArray[np.floating]) -> Probabilities:
         """Turn `[rows, all classes]` scores into probabilities, head by head."""
-        proba = np.empty(logits.shape, np.float32)
+        # With classes along the first axis, NumPy reduces whole rows of memory at a time.
+        by_class = np.array(logits.T, np.float32, order="C")
         for block in self.blocks:
-            weights = np.exp(logits[:, block] - logits[:, block].max(1, keepdims=True))
-            proba[:, block] = weights / weights.sum(1, keepdims=True)
-        return proba
+            scores = by_class[block]
+            scores -= scores.max(0)
+            np.exp(scores, out=scores)
+            scores /= scores.sum(0)
+        return np.ascontiguousarray(by_class.T)

@@ -21,6 +21,8 @@ def locate(source: Source, folder: Path, data_dir: Path | None) -> Path:
     places = [data_dir / wanted, data_dir / wanted.name] if data_dir else []
     places.append(folder / wanted)
     for path in places:
+        if path.is_dir() and not source.sha256:
+            return path
         if path.is_file():
             if source.sha256 and sha256(path) != source.sha256:
                 raise AtcError(f"{path} does not have the checksum that the recipe pins. Fetch it again.")

@@ -1,6 +1,5 @@
 """Load what a recipe names: the training rows with their heads and folds, and the test rows."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,16 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-from atc.data.classes import canonical, infer_head
-from atc.data.dataset import Dataset, build_dataset, expected_columns, join_labels, read_labels
-from atc.data.folds import assign_folds, link, numbered
+from atc.data.classes import canonical, infer_heads
+from atc.data.cleaning import clean, simplified
+from atc.data.dataset import Dataset, Reading, build_dataset
+from atc.data.duplicates import contents
+from atc.data.folds import SLICES, Scheme, assign_folds, assign_holdout, link, numbered
 from atc.data.heads import Heads, Labels
+from atc.data.labels import join_labels, read_labels, unseen_notice
+from atc.data.readers import read_table
+from atc.data.readers.decoding import decode, guess_encoding
 from atc.data.sources import locate
-from atc.data.table import MissingColumn, Table, read_table
-from atc.data.texts import Corpus, Rows
+from atc.data.table import MissingColumn, Table
+from atc.data.texts import Rows
+from atc.data.words import Segmenter
 from atc.errors import AtcError
 from atc.recipe.load import Key, LoadedRecipe
 from atc.recipe.schema import Columns, Source
+
+_ROWS_A_FOLD = 4
 
 
 @dataclass(frozen=True)
@@ -25,57 +32,91 @@ class Task:
     """`rows` are the labelled rows of `train`; `labels`, `groups` and `folds` run parallel to them."""
 
     train: Dataset
+    reading: Reading
     heads: Heads
     rows: Rows
     labels: Labels
     groups: Rows
     folds: Rows
+    scheme: Scheme
     test: Dataset | None
     test_labels: Labels | None
-
-    @property
-    def fold_count(self) -> int:
-        return int(self.folds.max()) + 1
+    notices: list[str]
 
 
 def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
     recipe, data = loaded.recipe, loaded.recipe.data
-    expected = expected_columns(data)
     if data_dir and not data_dir.is_dir():
         raise AtcError(f"--data-dir is {data_dir}, but there is no such folder.")
     with _blaming_the_recipe(loaded):
-        table = read_source(loaded, ("data", "train"), data.train, expected, data_dir)
-        heads = Heads(infer_head(table, name, data.positive) for name in data.label)
-        if data.positive is not None and all(head.size > 2 for head in heads):
-            raise loaded.origins.error(("data", "positive"), f"needs two classes, but there are {heads[0].size}.")
-        train = build_dataset(table, data, recipe.context, data.language)
+        table = read_source(loaded, ("data", "train"), data.train, data.names, data_dir)
+        heads, notices = infer_heads(table, data)
+        notices = [*table.notices, *notices]
+        if data.positive is not None and all(head.size > 2 or head.column for head in heads):
+            count = heads[0].size if len(heads) == 1 else "more"
+            raise loaded.origins.error(("data", "positive"), f"needs two classes, but there are {count}.")
+        columns = Columns(**data.model_dump(include=set(Columns.model_fields)))
+        reading = Reading(columns, recipe.context, data.language, recipe.cleaning.simplify, _segmenter(loaded))
+        train = build_dataset(table, reading)
+        reading = reading._replace(language=train.corpus.language)
         if not any(train.corpus.text):
             raise loaded.origins.error(("data", "text"), f"names a column that is empty in {table.name}.")
+        if data.parse and data.parse not in table:
+            raise MissingColumn(data.parse, table)
         labels = read_labels(train, heads)
         rows = np.flatnonzero((labels >= 0).any(1))
         groups = numbered(_groups(train, data.group)[rows].tolist())
-        if data.fold:
-            folds = _given_folds(train, data.fold, rows, groups)
-        elif groups.max() + 1 < recipe.folds:
-            cause = f"is {recipe.folds}, but {table.name} has only {groups.max() + 1} independent labelled"
-            raise loaded.origins.error(("folds",), f"{cause} texts, groups or dialogues. Each fold needs one.")
-        else:
-            folds = assign_folds(labels[rows], heads, groups, recipe.folds, recipe.seed)
+        folds = _folds(loaded, train, heads, rows, labels[rows], groups)
+        scheme = Scheme(1, holdout=True) if recipe.holdout else Scheme(int(folds.max()) + 1)
 
         test = test_labels = None
         if data.test:
-            table = read_source(loaded, ("data", "test"), data.test, expected, data_dir)
-            test = build_dataset(table, data, recipe.context, train.corpus.language)
+            table = read_source(loaded, ("data", "test"), data.test, data.names, data_dir)
+            test = build_dataset(table, reading)
+            notices += table.notices
             if data.test_labels and data.id:
-                answers = read_source(loaded, ("data", "test_labels"), data.test_labels, expected, data_dir)
-                test_labels = join_labels(test, answers, data.id, heads)
+                table = read_source(loaded, ("data", "test_labels"), data.test_labels, data.names, data_dir)
+                test_labels = join_labels(test, table, data.id, heads)
             elif any(name in table for name in data.label):
                 test_labels = read_labels(test, heads)
-            if test_labels is not None and (test_labels < 0).all():
-                test_labels = None
+            if test_labels is not None:
+                notices += unseen_notice(table, heads, test_labels)
+                test_labels = None if (test_labels < 0).all() else test_labels
         if data.id and (lacking := [d.table for d in (train, test) if d and data.id not in d.table]):
             raise MissingColumn(data.id, lacking[0])
-    return Task(train, heads, rows, labels[rows], groups, folds, test, test_labels)
+    return Task(train, reading, heads, rows, labels[rows], groups, folds, scheme, test, test_labels, notices)
+
+
+def _segmenter(loaded: LoadedRecipe) -> Segmenter:
+    cleaning = loaded.recipe.cleaning
+
+    def lines(key: str) -> list[str]:
+        given = getattr(cleaning, key)
+        if isinstance(given, str):
+            if not (path := loaded.origins["cleaning", key].folder / given).is_file():
+                raise loaded.origins.error(("cleaning", key), f'is "{given}", but there is no file {path}.')
+            given = decode(path.name, content := path.read_bytes(), guess_encoding(content)).text.splitlines()
+        given = [simplified(line) if cleaning.simplify else line for line in given]
+        return [clean(line).lower() for line in given if line.strip()]
+
+    return Segmenter(tuple(lines("dictionary")), tuple(lines("stop_words")), cleaning.punctuation, unspaced=True)
+
+
+def _folds(loaded: LoadedRecipe, train: Dataset, heads: Heads, rows: Rows, labels: Labels, groups: Rows) -> Rows:
+    recipe, available = loaded.recipe, int(groups.max()) + 1
+    if recipe.data.fold:
+        if recipe.holdout:
+            raise loaded.origins.error(("holdout",), "and data.fold both say how to split the rows. Keep one.")
+        return _given_folds(train, recipe.data.fold, rows, groups)
+    count = SLICES if recipe.holdout else recipe.folds
+    if not recipe.holdout and "folds" not in recipe.model_fields_set:
+        count = max(3, min(count, available, len(rows) // _ROWS_A_FOLD))
+    if available < count:
+        cause = f"needs {count} independent labelled texts, groups or dialogues, but {train.table.name} has only"
+        raise loaded.origins.error(("holdout" if recipe.holdout else "folds",), f"{cause} {available}.")
+    if recipe.holdout:
+        return assign_holdout(labels, heads, groups, recipe.holdout, recipe.seed)
+    return assign_folds(labels, heads, groups, count, recipe.seed)
 
 
 @contextmanager
@@ -96,25 +137,11 @@ def read_source(
         path = locate(source, loaded.origins[*key, "path"].folder, data_dir)
     except AtcError as error:
         raise loaded.origins.error(key, f'is "{source.path}", but {error}') from None
-    return read_table(path, expected, member=source.member, sheet=source.sheet, encoding=source.encoding)
-
-
-def _contents(corpus: Corpus) -> list[object]:
-    """What makes a row a duplicate. Short turns repeat everywhere, so in dialogues the whole decides."""
-    texts = [canonical(text) for text in corpus.text]
-    if corpus.dialogue is not None:
-        turns = defaultdict(list)
-        for number, text in zip(corpus.dialogue, texts, strict=True):
-            turns[number].append(text)
-        content = numbered([tuple(dialogue) for dialogue in turns.values()])
-        return [*content[corpus.dialogue].tolist()]
-    if corpus.second:
-        return [frozenset(pair) for pair in zip(texts, map(canonical, corpus.second), strict=True)]
-    return [text or row for row, text in enumerate(texts)]
+    return read_table(path, expected, **source.model_dump(include={"member", "sheet", "encoding", "header"}))
 
 
 def _groups(train: Dataset, column: str | None) -> Rows:
-    duplicates = numbered(_contents(train.corpus))
+    duplicates = numbered(contents(train.corpus))
     if not column:
         return duplicates
     return link(duplicates, numbered([canonical(cell) or row for row, cell in enumerate(train.column(column))]))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from atc.data.words import Segmenter
 from atc.recipe.schema import Form
 
 if TYPE_CHECKING:
@@ -41,12 +42,29 @@ class Corpus:
     language: str = "other"
     speaker_prefix: bool = True
     max_after: int | None = None
+    segmenter: Segmenter = Segmenter()  # noqa: RUF009
+    target: list[tuple[int, int]] | None = None
+    """The characters of each text that the label is about. `second` then repeats them."""
+    parse: list[list[tuple[int, int]]] | None = None
+    """For each word of each text, its first character and the word that it depends on; -1 for a root."""
 
     def __len__(self) -> int:
         return len(self.text)
 
     def to_json(self) -> str:
         return json.dumps({field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Corpus":
+        given = json.loads(content)
+        settings: list[Any] = [tuple(one) if isinstance(one, list) else one for one in given.pop("segmenter", ())]
+        return cls(**given, segmenter=Segmenter(*settings))
+
+    def select(self, rows: Sequence[int]) -> "Corpus":
+        """A corpus of some rows; of dialogues, take whole ones."""
+        columns: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        columns = {name: [cells[row] for row in rows] for name, cells in columns.items() if isinstance(cells, list)}
+        return replace(self, **columns)
 
     @cached_property
     def digest(self) -> str:
@@ -141,15 +159,12 @@ class Texts:
 
     def rendered(self, form: Form) -> Corpus:
         """These rows as a corpus without dialogues, their context written into the text."""
-        corpus = self.corpus
+        plain = replace(self.corpus.select(self.rows.tolist()), speaker=None, dialogue=None, max_after=None)
         if form == "pair":
             pairs = self.pairs()
-            seconds = [second for _, second in pairs]
-            paired = corpus.second is not None or self.window != Window()
-            return Corpus([first for first, _ in pairs], seconds if paired else None, language=corpus.language)
-        alone = replace(self, corpus=replace(corpus, second=None))
-        second = corpus.second and [corpus.second[row] for row in self.rows]
-        return Corpus(alone.strings(form), second, language=corpus.language)
+            paired = plain.second is not None or self.window != Window()
+            return replace(plain, text=[one for one, _ in pairs], second=[two for _, two in pairs] if paired else None)
+        return replace(plain, text=replace(self, corpus=replace(self.corpus, second=None)).strings(form))
 
 
 def _context_string(turn: str, before: list[str], after: list[str]) -> str:

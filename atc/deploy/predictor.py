@@ -1,29 +1,33 @@
-"""Predict new rows with a finished run, through the same jobs that predicted its test rows."""
+"""Predict new rows with a finished run, in this process."""
 
-import asyncio
-import tempfile
-import time
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from atc.data.dataset import Dataset, build_dataset, expected_columns
+from atc.data.dataset import Dataset, Reading, build_dataset
 from atc.data.heads import Heads, Labels, Probabilities
-from atc.data.table import read_table
-from atc.data.texts import Corpus
-from atc.ensemble.thresholds import decide
+from atc.data.readers import read_table
+from atc.data.table import Table
+from atc.data.texts import Corpus, Texts
+from atc.deploy.members import Member
+from atc.ensemble.decisions import Rule
+from atc.ensemble.trust import PRECISIONS
 from atc.errors import AtcError, suggest
-from atc.plugin.discovery import discover
-from atc.run.dispatch import Dispatcher, Shared, keep_corpus
+from atc.plugin.discovery import Plugin, discover
+from atc.plugin.model import checked_predict
 from atc.run.folder import RunFolder
-from atc.run.jobs import Site, Unseen
-from atc.run.manifest import ModelRecord
-from atc.run.pool import JobFailed, Pool, default_workers, together
-from atc.run.status import Track, Watcher, watching
+from atc.run.pool import default_workers
 
-_NO_LIMIT = 1e15
+# Bounds the features that are in memory at once.
+_CHUNK_CHARACTERS = 500_000
+_ROW_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
@@ -37,82 +41,96 @@ class Prediction:
 class Predictor:
     """`model` is a row of the leaderboard. Plugin files run only if `plugins` names them."""
 
-    def __init__(self, run: Path, model: str = "stack", plugins: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        run: Path,
+        model: str = "stack",
+        plugins: Sequence[Plugin] = (),
+        workers: int | None = None,
+        device: str = "auto",
+    ) -> None:
         self.folder = RunFolder(run)
         self.manifest = manifest = self.folder.manifest()
         self.heads = Heads(manifest.heads)
-        self.registry = discover(plugins)
-        self._plugins = tuple(file.resolve() for file in plugins)
         if manifest.ensemble is None:
             raise AtcError(f"No model of {run} finished training, so it cannot predict. See its leaderboard.")
         if model not in (names := ["stack", *manifest.members]):
             raise AtcError(f'The run has no trained model "{model}".\n{suggest(model, names, "Models")}')
-        self._model = model
+        self.model, self._ensemble = model, manifest.ensemble
         shares = zip(manifest.members, manifest.ensemble.blend.shares, strict=True)
         needed = [name for name, share in shares if share] if model == "stack" else [model]
-        self._records = [manifest.record(name) for name in needed]
-        for record in self._records:
-            if record.setup and record.plugin_file and record.setup.plugin not in self.registry.models:
-                raise AtcError(
-                    f"{record.name} comes from the plugin file {record.plugin_file}, and atc never runs a run "
-                    f"folder's code unasked. If you trust it, add --plugin {run / 'plugins' / record.plugin_file}"
-                )
+        registry = discover(plugins)
+        self.members = [Member(self.folder, manifest.record(name), self.heads, registry, device) for name in needed]
+        self._rule: Rule = (model != "stack" and manifest.record(model).scores) or manifest.ensemble
+        self._threads = workers or default_workers()
+        self._lock = threading.Lock()
 
-    def read(self, path: Path, watcher: Watcher, **where: str | None) -> Dataset:
+    @property
+    def notices(self) -> list[str]:
+        imported = [r.name for r in self.manifest.models if r.scores and r.scores.weight is not None and not r.setup]
+        notice = f"{', '.join(imported)} cannot predict new rows, so a stack of the other models is used."
+        return [notice] * bool(imported and self.model == "stack")
+
+    def read(self, path: Path, **where: Any) -> Dataset:
         """Read a table with the run's columns. `where` takes `member`, `sheet` and `encoding`."""
-        table = read_table(path, expected_columns(self.manifest.columns), **where)
-        watcher.note(f"{table.described}: {len(table.rows):,} rows")
-        return build_dataset(table, self.manifest.columns, self.manifest.context, self.manifest.language)
+        columns = self.manifest.columns
+        bare = columns.text[0] if len(columns.inputs) == 1 else None
+        return self.dataset(read_table(path, columns.names, bare=bare, **where))
 
-    def predict(self, corpus: Corpus, watcher: Watcher, workers: int | None = None, device: str = "auto") -> Prediction:
-        manifest = self.manifest
-        imported = [r.name for r in manifest.models if r.scores and r.scores.weight is not None and not r.setup]
-        if imported and self._model == "stack":
-            watcher.note(f"{', '.join(imported)} cannot predict new rows, so a stack of the other models is used.")
-        with tempfile.TemporaryDirectory(prefix="atc-") as scratch:
-            site = Site(
-                folder=self.folder.path.resolve(),
-                cache=Path(scratch),
-                plugin_files=self._plugins,
-                heads=self.heads,
-                device=device,
-                cap_bytes=_NO_LIMIT,
-            )
-            pool = Pool(site, workers or default_workers(), _NO_LIMIT, watcher.note)
-            by_model = asyncio.run(self._predict_members(Shared(pool), keep_corpus(site.cache, corpus), watcher))
-        if self._model == "stack" and manifest.ensemble:
-            unused = np.ones((len(corpus), self.heads.width), np.float32)
-            members = np.stack([by_model.get(name, unused) for name in manifest.members])
-            proba, thresholds = (manifest.ensemble.blend.apply(self.heads, members), manifest.ensemble.thresholds)
-        else:
-            scores = self._records[0].scores
-            assert scores
-            proba, thresholds = by_model[self._model], scores.thresholds
-        return Prediction(proba, decide(self.heads, proba, thresholds))
+    def dataset(self, table: Table) -> Dataset:
+        return build_dataset(table, Reading(*(getattr(self.manifest, name) for name in Reading._fields)))
 
-    async def _predict_members(self, shared: Shared, corpus: Path, watcher: Watcher) -> dict[str, Probabilities]:
-        tracks = {record.name: Track(stage="predicting") for record in self._records}
-        surveyed = asyncio.Barrier(max(1, len(tracks)))
+    def cutoffs(self, percent: float) -> list[float]:
+        """For each label column, the least confidence at which that share of the answers is right."""
+        percent *= 100 if percent < 1 else 1
+        if self.manifest.trust is None or self.model != "stack" or self.notices:
+            raise AtcError("Abstaining needs the leaderboard's own stack, from a run of format 2 or later.")
+        for level in self.manifest.trust.abstention:
+            if abs(level.percent - percent) < 1e-6:
+                return level.cutoffs
+        raise AtcError(f"The precision to answer at is one of {', '.join(map(str, PRECISIONS))} percent.")
 
-        async def one(record: ModelRecord) -> Probabilities:
-            assert record.setup
-            track = tracks[record.name]
-            try:
-                dispatcher = Dispatcher(shared, self.registry.model(record.setup.plugin), track)
-                await dispatcher.prepare(record.setup, self.manifest.language)
-                estimate = await dispatcher.survey(record.setup, Unseen(corpus=corpus, fit=record.fits[0]))
-                track.left["predicting"] = estimate.predict_cost * self.manifest.folds
-                # Shared features are ordered only once every model has declared its own.
-                await surveyed.wait()
-                proba = await dispatcher.predict(record.setup, record.fits, corpus, corpus.parent / "proba")
-            except AtcError as error:
-                cause = error.traceback if isinstance(error, JobFailed) and error.traceback else error
-                raise AtcError(f"{record.name} cannot predict: {cause}") from None
-            track.finish("done")
-            return proba
+    def predict(self, corpus: Corpus, progress: Callable[[float], None] = lambda _: None) -> Prediction:
+        proba = np.empty((len(corpus), self.heads.width), np.float32)
+        with self._lock, threadpool_limits(1), ThreadPoolExecutor(self._threads) as threads:
+            for rows in _chunks(corpus):
+                proba[rows.start : rows.stop] = self._probabilities(corpus.select(rows), threads)
+                progress(rows.stop / len(corpus))
+        return Prediction(proba, self._rule.decide(self.heads, proba))
 
-        try:
-            async with watching(watcher.show, tracks, time.monotonic(), shared.pool.size):
-                return dict(zip(tracks, await together(map(one, self._records)), strict=True))
-        finally:
-            await shared.close()
+    def texts(self, corpus: Corpus) -> list[Texts]:
+        """What each member reads, with its declared features computed; those that others can reuse go first."""
+        shared: dict[Any, Any] = {}
+        views = [member.texts(corpus, shared, self._threads) for member in self.members]
+        needs = []
+        for member, texts in zip(self.members, views, strict=True):
+            with member.blamed():
+                needs += [(member, texts, feature) for feature in member.features]
+        for member, texts, feature in sorted(needs, key=lambda need: bool(need[2].reuses())):
+            with member.blamed():
+                texts.feature(feature)
+        return views
+
+    def _probabilities(self, corpus: Corpus, threads: ThreadPoolExecutor) -> Probabilities:
+        by_model = {}
+        for member, texts in zip(self.members, self.texts(corpus), strict=True):
+            with member.blamed():
+                folds = (threads.map if member.on_cpu else map)(partial(checked_predict, texts=texts), member.models)
+                total = sum(folds, np.zeros((len(corpus), self.heads.width)))
+            by_model[member.name] = (total / len(member.models)).astype(np.float32)
+        if self.model != "stack":
+            return by_model[self.model]
+        unused = np.ones((len(corpus), self.heads.width), np.float32)
+        return self._ensemble.apply(
+            self.heads, np.stack([by_model.get(name, unused) for name in self.manifest.members])
+        )
+
+
+def _chunks(corpus: Corpus) -> Iterator[range]:
+    """Consecutive rows, in whole dialogues."""
+    sizes = np.cumsum([_ROW_CHARACTERS + len(text) for text in corpus.text])
+    start = 0
+    while start < len(corpus):
+        last = min(len(corpus) - 1, int(np.searchsorted(sizes, sizes[start] + _CHUNK_CHARACTERS)))
+        yield range(start, stop := int(corpus.bounds[1][last]))
+        start = stop

@@ -1,28 +1,44 @@
 """A table with its predictions beside it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from atc.data.dataset import Dataset
 from atc.data.heads import Heads
-from atc.data.output import class_names, proba_columns, to_csv
-from atc.deploy.predictor import Prediction
+from atc.data.labels import label_cells
+from atc.data.output import Output
+from atc.deploy.predictor import Prediction, Predictor
 
 
-def with_predictions(dataset: Dataset, heads: Heads, prediction: Prediction, *, proba: bool) -> str:
-    """The table's own columns, then each head's predicted class and that class's probability."""
+def class_columns(heads: Heads) -> dict[str, dict[str, int]]:
+    """For each label column, the place of each class's probability. Of a joined label, only its presence has one."""
+    blocks = heads.blocks
+    return {
+        column: {name: blocks[h].start + n for h in own for n, name in enumerate(heads[h].classes) if name}
+        for column, own in heads.columns.items()
+    }
+
+
+def with_predictions(
+    predictor: Predictor, dataset: Dataset, prediction: Prediction, *, proba: bool, cutoffs: Sequence[float] | None
+) -> Output:
+    """The table's own columns, then each label column's prediction and its probability."""
+    heads, table, roles = predictor.heads, dataset.table, predictor.manifest.columns
     predicted, probabilities = (prediction.predicted[dataset.table_order], prediction.proba[dataset.table_order])
-    confidence = np.take_along_axis(probabilities, predicted + [block.start for block in heads.blocks], 1)
-    added = [f"predicted_{head.name}" for head in heads]
-    added += [f"confidence_{head.name}" for head in heads] if len(heads) > 1 else ["confidence"]
-    numbers = np.hstack([confidence, probabilities]) if proba else confidence
-    added += proba_columns(heads) if proba else []
+    cells, numbers = label_cells(heads, predicted), heads.confidence(probabilities, predicted)
+    answers = np.where(numbers >= np.array(cutoffs or 0), np.array(list(cells.values()), object).T, "")
+    added = [f"predicted_{column}" for column in cells]
+    added += [f"confidence_{column}" for column in cells] if len(cells) > 1 else ["confidence"]
+    if proba:
+        places = {f"proba_{c}_{name}": n for c, classes in class_columns(heads).items() for name, n in classes.items()}
+        added, numbers = [*added, *places], np.hstack([numbers, probabilities[:, list(places.values())]])
     # A table that already has such a column keeps it.
-    while set(added) & set(dataset.table.columns):
+    while set(added) & set(table.columns):
         added = [f"{name}_new" for name in added]
-    rows = (
-        [*cells, *names, *(f"{value:.6f}" for value in values)]
-        for cells, names, values in zip(
-            dataset.table.rows, class_names(heads, predicted), numbers.tolist(), strict=True
-        )
-    )
-    return to_csv([[*dataset.table.columns, *added], *rows])
+    rows = [
+        [*own, *names, *(f"{value:.6f}" for value in values)]
+        for own, names, values in zip(table.rows, answers.tolist(), numbers.tolist(), strict=True)
+    ]
+    exact = {table.position(name) for name in (roles.id, *roles.label) if name and name in table}
+    return Output([*table.columns, *added], rows, exact | {len(table.columns) + n for n in range(len(cells))})

@@ -13,7 +13,7 @@ MAX_CELLS = 4_000_000
 
 
 def resampled_scores(metric: Metric, truth: Truth, groups: Rows, proba: Probabilities, predicted: Labels) -> Scores:
-    cells = sum(head.size**2 for head in truth.heads)
+    cells = sum(max(head.size, own.max() + 1) ** 2 for head, own in zip(truth.heads, truth.columns, strict=False))
     by_tables = metric.of_confusions is not None and cells * MAX_UNITS <= MAX_CELLS
     random = np.random.default_rng(0)
     groups = np.unique(groups, return_inverse=True)[1]
@@ -21,7 +21,7 @@ def resampled_scores(metric: Metric, truth: Truth, groups: Rows, proba: Probabil
     units = random.permutation(groups.max() + 1)[groups] % count
     draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES if by_tables else RESAMPLES // 5)
     if by_tables and metric.of_confusions:
-        tables = (truth.confusion(head, predicted, units, count) for head in range(len(truth.heads)))
+        tables = (truth.confusion(head, predicted, units, count) for head in range(len(truth.columns)))
         weights = draws.astype(np.float64)
         return metric.of_confusions([Confusion(*(np.tensordot(weights, t, 1) for t in pair)) for pair in tables])
     scores = []

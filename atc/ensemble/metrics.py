@@ -1,5 +1,6 @@
 """Metrics. Those that judge decisions read confusion counts, so one call scores every threshold or resample."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,10 @@ class Confusion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """Labels to score against. Without dialogues, each row is a dialogue of its own."""
+    """Labels to score against. Without dialogues, each row is a dialogue of its own.
+
+    Test labels may go beyond the heads, with a higher class number or a further column. No prediction is right there.
+    """
 
     heads: Heads
     labels: Labels
@@ -36,26 +40,39 @@ class Truth:
         return Truth(self.heads, self.labels[positions], self.dialogue[positions])
 
     @cached_property
-    def weights(self) -> Scores:
-        """`[rows, heads]` weights under which every dialogue sums to 1."""
-        known = self.labels >= 0
-        turns = [np.bincount(self.dialogue, column)[self.dialogue] for column in known.T]
-        return np.asarray(known / np.maximum(np.stack(turns, 1), 1))
+    def columns(self) -> Labels:
+        """`[heads, rows]` labels."""
+        return np.ascontiguousarray(self.labels.T)
+
+    @cached_property
+    def weights(self) -> Scores | None:
+        """`[heads, rows]` weights under which every dialogue sums to 1; None if that is all ones."""
+        if np.bincount(self.dialogue).max(initial=0) <= 1:
+            return None
+        known = self.columns >= 0
+        return np.asarray(known / np.maximum([np.bincount(self.dialogue, one)[self.dialogue] for one in known], 1))
+
+    def tables(self, head: int, rows: NDArray[Any], cells: Rows, shape: tuple[int, ...]) -> Confusion:
+        """Count `rows` into the flat `cells` of tables of this shape."""
+        counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(np.float64)
+        if self.weights is None:
+            return Confusion(counts, counts)
+        weighted: Any = np.bincount(cells, self.weights[head, rows], counts.size)
+        return Confusion(counts, weighted.reshape(shape))
 
     def confusion(self, head: int, predicted: Labels, bins: Rows | None = None, count: int = 1) -> Confusion:
         """A head's confusion tables; with `bins`, one for the rows in each of `count` bins."""
-        size = self.heads[head].size
-        known = self.labels[:, head] >= 0
-        cells = self.labels[:, head] * size + predicted[:, head] + (0 if bins is None else bins * size * size)
-        shape = (size, size) if bins is None else (count, size, size)
-        counts, by_dialogue = (
-            np.bincount(cells[known], weights, count * size * size).reshape(shape).astype(np.float64)
-            for weights in (None, self.weights[known, head])
-        )
-        return Confusion(counts, by_dialogue)
+        true, size = self.columns[head], self.heads[head].size if head < len(self.heads) else 2
+        given = predicted[:, head] if head < len(self.heads) else np.zeros_like(true)
+        if (highest := int(true.max(initial=0))) >= size:
+            # A head of two classes must stay one, or its metrics would change their meaning.
+            true, size = (np.where(true > 1, 1 - given, true), 2) if size == 2 else (true, highest + 1)
+        known = true >= 0
+        cells = true * size + given + (0 if bins is None else bins * size * size)
+        return self.tables(head, known, cells[known], (size, size) if bins is None else (count, size, size))
 
     def confusions(self, predicted: Labels) -> list[Confusion]:
-        return [self.confusion(head, predicted) for head in range(len(self.heads))]
+        return [self.confusion(head, predicted) for head in range(len(self.columns))]
 
 
 @dataclass(frozen=True)
@@ -84,12 +101,29 @@ class Metric:
         if self.of_confusions:
             return float(self.of_confusions(truth.confusions(predicted)))
         assert self.of_probabilities
-        scores = [
-            self.of_probabilities(labels[labels >= 0], proba[labels >= 0, block])
-            for labels, block in zip(truth.labels.T, truth.heads.blocks, strict=True)
-            if (labels >= 0).any()
-        ]
+        scores = []
+        for labels, block in zip(truth.columns, truth.heads.blocks, strict=False):
+            if (known := labels >= 0).any():
+                own = proba[known, block]
+                # A class that training never saw is scored as the least likely one.
+                unseen = labels[known] >= own.shape[1]
+                true = np.where(unseen, own.argmin(1), labels[known]) if unseen.any() else labels[known]
+                scores.append(self.of_probabilities(true, own))
         return float(np.mean(scores))
+
+    def of_one_head(self, confusions: Sequence[Confusion], head: int, alternatives: Confusion) -> Scores:
+        """What each of one head's alternative tables gains, on the scale of that head's own score."""
+        assert self.of_confusions
+        tables = [*confusions[:head], alternatives, *confusions[head + 1 :]]
+        if self.name in _MEAN_OVER_HEADS and len(tables) > 2:
+            # The other heads only add a constant; the largest stays, to tell whether the task is multilabel.
+            tables = [alternatives, max(tables[:head] + tables[head + 1 :], key=lambda table: table.counts.size)]
+        return np.asarray(np.nan_to_num(self.sign * len(tables) * self.of_confusions(tables), nan=-1e300))
+
+    @property
+    def wants_biases(self) -> bool:
+        """Whether the likeliest class may not be the best answer."""
+        return bool(self.of_confusions) and self.name not in ("accuracy", "micro_f1", "dialogue_accuracy")
 
 
 def _ratio(top: Any, bottom: Any) -> Scores:
@@ -185,6 +219,7 @@ BUILT_IN = {
         Metric("ccl", _ccl, needs_dialogues=True),
     )
 }
+_MEAN_OVER_HEADS = BUILT_IN.keys() - {"micro_f1"}
 
 
 def find_metric(name: str, known: Mapping[str, Metric] = BUILT_IN) -> Metric:

@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from atc.data.folds import Split, split
+from atc.data.folds import Scheme, Split
 from atc.data.heads import Labels, Probabilities
 from atc.data.texts import Corpus, Texts, Window
 from atc.errors import AtcError
 from atc.plugin.discovery import author_traceback, discover
-from atc.plugin.features import FeatureStore
 from atc.plugin.fitting import fit_split, fit_splits
 from atc.plugin.model import Model, checked_predict
 from atc.plugin.planted import FOLDS, TURNS, Planted, planted
+from atc.plugin.store import FeatureStore
 
 _ENOUGH_ACCURACY = 0.8
 # Iterative solvers stop at a tolerance, so two routes to one solution end a little apart.
@@ -44,7 +44,7 @@ class _Checks:
         return store.texts(corpus or task.corpus, task.window)
 
     def split(self, task: Planted, fold: int = 0) -> Split:
-        return split(task.folds, FOLDS, fold, stops_early=self.kind.stops_early)
+        return Scheme(FOLDS).split(task.folds, fold, stops_early=self.kind.stops_early)
 
     def fit(self, task: Planted, labels: Labels | None = None) -> Model:
         model = self.kind(self.params, task.heads)
@@ -121,7 +121,7 @@ class _Checks:
         task = replace(task, corpus=replace(task.corpus, text=text, max_after=None), window=Window(2, 2))
         model = self.fit(task)
         self.held_out(model, task)
-        checked_predict(model, self.texts(task, Corpus([""], speaker=[""], dialogue=[0], language="en")))
+        checked_predict(model, self.texts(task, Corpus([""], speaker=[""], dialogue=[0], language="en", parse=[[]])))
 
     def reloads(self) -> None:
         (self.folder / "model").mkdir()
@@ -207,6 +207,7 @@ def findings(kind: type[Model], params: Mapping[str, Any]) -> Iterator[tuple[str
         problem = invalid.errors()[0]
         raise AtcError(f"The parameter {problem['loc'][0]} of {kind.name} is wrong: {problem['msg']}.") from None
     settled = kind.Params.model_validate({**dict(given), **kind.prepare(given, "en")})
+    kind.fetch(settled)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         checks = _Checks(kind, settled, Path(folder))
         for title, check in _CHECKS.items():

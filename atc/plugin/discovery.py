@@ -1,7 +1,9 @@
 """Find models and metrics: in installed packages, and in the files that a recipe names."""
 
+import base64
 import importlib.metadata
 import importlib.util
+import json
 import re
 import sys
 import traceback
@@ -21,6 +23,8 @@ from atc.plugin.params import Params
 from atc.plugin.source import CORE, digest
 
 RESERVED = ("stack", "majority")
+Plugin = Path | type[Model] | Metric
+"""A plugin file, or what it would announce."""
 
 
 def author_traceback(error: BaseException) -> str:
@@ -68,7 +72,10 @@ def _announced(module: ModuleType) -> tuple[list[type[Model]], list[Metric]]:
     manager.register(module)
     manager.check_pending()
     models: list[Any] = [model for found in manager.hook.atc_models() for model in found]
-    metrics: list[Any] = [metric for found in manager.hook.atc_metrics() for metric in found]
+    return _checked(models, [metric for found in manager.hook.atc_metrics() for metric in found])
+
+
+def _checked(models: list[Any], metrics: list[Any]) -> tuple[list[type[Model]], list[Metric]]:
     if not all(isinstance(model, type) and issubclass(model, Model) for model in models):
         raise AtcError("atc_models must return a list of subclasses of atc.Model.")
     if not all(isinstance(metric, Metric) for metric in metrics):
@@ -100,7 +107,7 @@ def _import_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def discover(files: Sequence[Path] = ()) -> Registry:
+def discover(plugins: Sequence[Plugin] = ()) -> Registry:
     registry = Registry()
     for entry in importlib.metadata.entry_points(group="atc"):
         package = entry.dist.name if entry.dist else entry.name
@@ -110,7 +117,7 @@ def discover(files: Sequence[Path] = ()) -> Registry:
             registry.broken[f"{package} ({entry.value})"] = f"{type(error).__name__}: {error}"
         else:
             registry.add(*offers, package)
-    for path in dict.fromkeys(file.resolve() for file in files):
+    for path in dict.fromkeys(file.resolve() for file in plugins if isinstance(file, Path)):
         if not path.is_file():
             nearby = sorted(other.name for other in path.parent.glob("*.py"))
             raise AtcError(f"There is no plugin file {path}.\n{suggest(path.name, nearby, 'Files there')}")
@@ -124,4 +131,27 @@ def discover(files: Sequence[Path] = ()) -> Registry:
             raise AtcError(f"{path.name} announces nothing. Add `@atc.hookimpl` and `def atc_models(): ...`.")
         registry.add(models, metrics, path.name)
         registry.files |= {model.name: path for model in models}
+    models = [
+        model
+        for model in plugins
+        if isinstance(model, type) and registry.models.get(getattr(model, "name", "")) is not model
+    ]
+    registry.add(*_checked(models, [metric for metric in plugins if isinstance(metric, Metric)]), "Python")
     return registry
+
+
+def pack_classes(models: Sequence[type[Model]]) -> str:
+    """Classes given in Python, for a worker's pipe. This is never stored."""
+    import cloudpickle
+
+    return json.dumps([sys.path, base64.b64encode(cloudpickle.dumps(list(models))).decode()]) if models else ""
+
+
+def unpack_classes(packed: str) -> list[type[Model]]:
+    import cloudpickle
+
+    if not packed:
+        return []
+    path, classes = json.loads(packed)
+    sys.path += [folder or str(Path.cwd()) for folder in path if folder not in sys.path]
+    return list(cloudpickle.loads(base64.b64decode(classes)))

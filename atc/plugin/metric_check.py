@@ -3,8 +3,8 @@
 import numpy as np
 
 from atc.data.heads import Heads
+from atc.ensemble.decisions import Rule
 from atc.ensemble.metrics import BUILT_IN, Metric, Truth
-from atc.ensemble.thresholds import decide
 from atc.errors import AtcError
 from atc.plugin.discovery import author_traceback
 
@@ -17,7 +17,7 @@ def try_metric(metric: Metric, heads: Heads) -> None:
     random, rows = np.random.default_rng(0), 2 * _ALTERNATIVES * max(head.size for head in heads)
     labels = np.stack([np.arange(rows) // _ALTERNATIVES % head.size for head in heads], 1)
     truth, proba = Truth(heads, labels, np.arange(rows) // 3), heads.softmax(random.normal(size=(rows, heads.width)))
-    predicted = decide(heads, proba, [0.5] * len(heads))
+    predicted = Rule.neutral(heads).decide(heads, proba)
     remedy = "Index its tables as counts[..., true, predicted], and return one score for each leading entry."
     try:
         metric.score(truth, proba, predicted)

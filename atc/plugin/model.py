@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from atc.data.heads import Heads, Labels, Probabilities
 from atc.data.texts import Texts, Window
@@ -12,6 +13,9 @@ from atc.errors import AtcError
 from atc.plugin import params as parameters
 from atc.plugin.features import Feature
 from atc.plugin.state import load_state, save_state
+
+Weights = NDArray[np.float32]
+"""`[heads, characters]` of one text; negative where a character speaks against the class."""
 
 
 class Dev(NamedTuple):
@@ -40,6 +44,16 @@ class Model:
     """How far rounding may move a probability when rows are batched differently."""
     runtime: ClassVar[str] = ""
     """Models that name different runtimes never share a process: torch and LightGBM can clash."""
+    timed: ClassVar[bool] = False
+    """Whether a time budget should time a sample although the class defines `cost`."""
+
+    explains_by: ClassVar[str] = "its own weights"
+    """What `explain` shows, to follow the word "By"."""
+
+    keywords: Mapping[str, Sequence[str]] = {}
+    """The words that stand for each head, by its name, if `fit` finds any."""
+    doubted: Sequence[tuple[int, int]] = ()
+    """The corpus row and the head of each label that `fit` took to be wrong."""
 
     def __init__(self, params: Any, heads: Heads, seed: int = 0, device: str = "auto") -> None:
         self.params = params
@@ -55,6 +69,10 @@ class Model:
         """Return `[rows, all classes]` probabilities, each head's block summing to 1."""
         raise NotImplementedError(f"{type(self).__name__} must define predict(self, texts).")
 
+    def explain(self, texts: Texts, classes: Labels) -> Sequence[Weights] | None:
+        """How much each character of each row's text speaks for `classes`. With None, words are hidden in turn."""
+        return None
+
     @classmethod
     def fit_folds(cls, models: Sequence[Self], texts: Texts, labels: Labels) -> None:
         """Fit several folds at once. `labels[fold, rows, heads]` is -1 outside that fold's training rows."""
@@ -62,12 +80,26 @@ class Model:
 
     @classmethod
     def fits_folds_together(cls) -> bool:
-        return not cls.stops_early and any("fit_folds" in vars(c) for c in cls.__mro__ if c is not Model)
+        return not cls.stops_early and cls.defines("fit_folds")
+
+    @classmethod
+    def folds_a_job(cls, params: Any, heads: Heads) -> int:
+        """The most folds that one call of `fit_folds` gets. Several calls can use several cores."""
+        return 100
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return any(method in vars(kind) for kind in cls.__mro__ if kind is not Model)
 
     @classmethod
     def prepare(cls, params: Any, language: str) -> Mapping[str, Any]:
         """Fetch what the model needs, and return the parameters that this settles. May raise `Skip`."""
         return {}
+
+    @classmethod
+    def fetch(cls, params: Any) -> bool:
+        """Download what is too large for `prepare`, once the model is sure to run. Returns whether it did."""
+        return False
 
     @classmethod
     def features(cls, params: Any) -> Sequence[Feature]:
@@ -84,9 +116,14 @@ class Model:
         """Roughly the seconds that one core needs to fit one fold, without shared features."""
         return 0.1 + 3e-6 * sum(map(len, texts.text))
 
+    @classmethod
+    def predict_cost(cls, params: Any, texts: Texts, heads: Heads, device: str) -> float:
+        """Likewise for one fold's model to predict the texts."""
+        return 0.05 * cls.cost(params, texts, heads, device)
+
     def save(self, folder: Path) -> None:
         """Write the fitted attributes. Those whose names start with `_` are left out."""
-        given = ("params", "heads", "seed", "device")
+        given = ("params", "heads", "seed", "device", "doubted")
         save_state({k: v for k, v in vars(self).items() if k not in given and k[0] != "_"}, folder)
 
     def load(self, folder: Path) -> None:

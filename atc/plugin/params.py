@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,20 +11,26 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializ
 from atc.recipe.schema import Range
 
 _STORED = re.compile(r"files/[0-9a-f]{20}/[^/]+$")
+borrowed: dict[str, str] = {}
+"""Where the files lie that a run names and does not copy. Only a worker that trains knows any."""
 
 
 def _within_run(value: str, info: ValidationInfo) -> str:
     root = (info.context or {}).get("root")
-    return (Path(root) / value).as_posix() if root and _STORED.fullmatch(value) else value
+    return borrowed.get(value) or (Path(root) / value).as_posix() if root and _STORED.fullmatch(value) else value
 
 
 def _portable(value: str) -> str:
-    return match[0] if (match := _STORED.search(value)) else value
+    name = next((name for name, path in borrowed.items() if path == value), value)
+    return match[0] if (match := _STORED.search(name)) else name
 
 
 _FILE = AfterValidator(_within_run)
 File = Annotated[str, _FILE, PlainSerializer(_portable)]
 """A parameter that may name a file or folder. If it does, the run keeps a copy and the model gets its path."""
+_BORROWED = AfterValidator(partial(_within_run))
+TrainingFile = Annotated[str, PlainSerializer(_portable), _BORROWED]
+"""The same for a file that only training reads. The run keeps no copy."""
 
 
 class Params(BaseModel):
@@ -37,11 +44,15 @@ class Params(BaseModel):
         return {name: Range.model_validate(extra) for name, extra in ranges.items() if extra}
 
     @classmethod
-    def file_fields(cls) -> list[str]:
-        def is_file(annotation: Any) -> bool:
-            return annotation == File or any(map(is_file, getattr(annotation, "__args__", ())))
+    def file_fields(cls) -> dict[str, bool]:
+        """The parameters that may name a file, and whether the run keeps a copy."""
 
-        return [n for n, field in cls.model_fields.items() if _FILE in field.metadata or is_file(field.annotation)]
+        def marks(annotation: Any) -> list[Any]:
+            inner = [mark for part in getattr(annotation, "__args__", ()) for mark in marks(part)]
+            return [*getattr(annotation, "__metadata__", ()), *inner]
+
+        found = {name: [*field.metadata, *marks(field.annotation)] for name, field in cls.model_fields.items()}
+        return {name: _FILE in own for name, own in found.items() if _FILE in own or _BORROWED in own}
 
 
 def tuned(

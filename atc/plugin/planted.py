@@ -1,5 +1,6 @@
 """Small made-up tasks whose labels are planted in the text, for checking plugins."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,8 @@ def planted(head_count: int, *, dialogues: bool, pairs: bool = False, before: in
         speaker=[*map(str, random.choice(["a", "we", "they"], ROWS))] if dialogues else None,
         dialogue=[row // TURNS for row in range(ROWS)] if dialogues else None,
         language="en",
+        # Each word depends on the one before it.
+        parse=[[(word.start(), n - 1) for n, word in enumerate(re.finditer(r"\S+", text))] for text in texts],
         max_after=0 if dialogues else None,
     )
     heads = Heads(Head(f"head{number}", words) for number, words in enumerate(signs))

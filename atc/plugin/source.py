@@ -6,6 +6,7 @@ import importlib.metadata
 import inspect
 import json
 import sys
+import uuid
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -60,9 +61,18 @@ def _imports(file: Path, root: Path) -> set[str]:
     return names
 
 
-def code_digest(kind: type) -> str:
-    """Covers a class's module, the plugin modules and neighbouring files that it uses, and library versions."""
-    return _code_digest(kind)
+def has_source(kind: type) -> bool:
+    """False for a class from a notebook, a script or a function, which a worker cannot import."""
+    module = sys.modules.get(kind.__module__)
+    return kind.__module__ != "__main__" and "<locals>" not in kind.__qualname__ and hasattr(module, "__file__")
+
+
+def code_digest(kind: type, carried: str = "") -> str:
+    """Covers a class's module, the plugin modules and neighbouring files that it uses, and library versions.
+
+    For a class without source, it covers `carried`, the form in which the class travels to a worker.
+    """
+    return _code_digest(kind) if has_source(kind) else digest(kind.__qualname__, carried)
 
 
 @cache
@@ -108,4 +118,5 @@ def _code_digest(kind: Any) -> str:
 def metric_digest(metric: Metric) -> str:
     function: Any = metric.of_confusions or metric.of_probabilities
     file = getattr(inspect.getmodule(getattr(function, "func", function)), "__file__", None)
-    return digest(metric.name, file and hashlib.sha256(Path(file).read_bytes()).hexdigest())
+    # A function from a notebook has no source to tell whether it changed.
+    return digest(metric.name, hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else uuid.uuid4().hex)

@@ -38,11 +38,11 @@ def building(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def write_file(path: Path, text: str) -> None:
-    """Replace a text file in one step."""
+def write_file(path: Path, content: str | bytes) -> None:
+    """Replace a file in one step."""
     partial = path.with_name(PARTIAL + uuid.uuid4().hex[:12])
     try:
-        partial.write_text(text, "utf-8", newline="")
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

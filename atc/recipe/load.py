@@ -72,7 +72,7 @@ def _follow(schema: type[BaseModel], location: Sequence[int | str]) -> tuple[Key
         if section is None or part == "[key]":
             break
         key.append(part)
-        if key[:-1] != ["models"]:
+        if key[:-1] != ["models"] and key[-2:-1] != ["smaller"]:
             valid = list(section.model_fields)
             field = section.model_fields.get(part)
             section = _section(field.annotation) if field else None
@@ -212,6 +212,15 @@ def load_recipe(path: Path, settings: Sequence[str] = ()) -> LoadedRecipe:
         keys = _merge(keys, parse_setting(setting, written))
         depth = setting.partition("=")[0].count(".")
         origins = written | origins | {key: origin for key, origin in written.items() if len(key) > depth}
+    return _validated(keys, origins, files)
+
+
+def recipe_from(keys: dict[str, Any], place: str, folder: Path) -> LoadedRecipe:
+    """A recipe that is not in a file yet. Its paths start from `folder`, and messages blame `place`."""
+    return _validated(_merge({}, keys), {(): Origin(place, folder)}, [folder / "recipe.yaml"])
+
+
+def _validated(keys: dict[str, Any], origins: dict[Key, Origin], files: list[Path]) -> LoadedRecipe:
     located = Origins(origins)
     with located.validating(Recipe):
         recipe = Recipe.model_validate(keys)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Form = Literal["blocks", "alone", "joined", "pair"]
+Method = Literal["logistic", "mean", "weighted", "greedy"]
 MAX_WINDOW = 32
 
 
@@ -85,10 +86,11 @@ Turns = Annotated[Range, BeforeValidator(_turn_range, json_schema_input_type=int
 class Source(Section):
     """A table. A bare string is short for its `path`."""
 
-    path: str = Field(min_length=1, description="The file, under `--data-dir` or beside the recipe.")
+    path: str = Field(min_length=1, description="The file or folder, under `--data-dir` or beside the recipe.")
     member: str | None = Field(None, description="The table's name inside a zip file.")
     sheet: str | None = Field(None, description="The sheet of a workbook that has several.")
     encoding: str | None = Field(None, description="The text encoding; detected if left out.")
+    header: bool | None = Field(None, description="Whether the table has a header; detected if left out.")
     url: str | None = Field(None, pattern=r"^https?://", description="Where to download the file if it is not found.")
     sha256: Annotated[Keyword, Field(pattern=r"^[0-9a-f]{64}$")] | None = Field(
         None, description="The file's checksum; required with `url`."
@@ -120,6 +122,23 @@ class Columns(Section):
     speaker: str | None = Field(None, description="Who speaks the turn.")
     order: str | None = Field(None, description="Numbers or ISO times that order turns; else file order.")
     fold: str | None = Field(None, description="Your own folds, in place of `folds`.")
+    target: str | None = Field(None, description="The term in the text that the label is about.")
+    start: str | None = Field(
+        None, description="Where the term starts, in words or characters from 0; else it is found."
+    )
+    end: str | None = Field(None, description="The word or character after the term's last.")
+    parse: str | None = Field(None, description="For each word, the word it depends on, from 1; 0 for the root.")
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that new rows must have."""
+        return [*self.text, *filter(None, (self.pair, self.target, self.dialogue, self.speaker, self.order))]
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is named."""
+        values = (getattr(self, role) for role in Columns.model_fields)
+        return [name for value in values if value for name in ([value] if isinstance(value, str) else value)]
 
 
 class Data(Columns):
@@ -131,6 +150,7 @@ class Data(Columns):
     positive: Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | int | bool)] | None = Field(
         None, description="The positive one of two classes; else `1`, `true` or `yes`, else the rarer."
     )
+    separator: str | None = Field(None, min_length=1, description="What joins several labels in one cell, such as `;`.")
     language: Keyword = Field("auto", description="`zh`, `en`, any other code, or `auto` to detect it.")
 
     @model_validator(mode="after")
@@ -139,11 +159,27 @@ class Data(Columns):
             raise ValueError("test_labels needs test and id beside it")
         if self.order and not self.dialogue:
             raise ValueError("order needs dialogue beside it")
-        inputs = {name.casefold() for name in (*self.text, self.pair, self.speaker, self.group, self.dialogue) if name}
+        if (self.start or self.end) and not (self.start and self.end and self.target):
+            raise ValueError("start and end need each other, and target, beside them")
+        if (self.target and self.pair) or ((self.target or self.parse) and (self.dialogue or self.speaker)):
+            raise ValueError("a target or a parse goes with single texts, not with pairs or dialogues")
+        if len({label.casefold() for label in self.label}) < len(self.label):
+            raise ValueError("a label column is named twice")
+        others = (self.pair, self.target, self.speaker, self.group, self.dialogue)
+        inputs = {name.casefold() for name in (*self.text, *others) if name}
         for label in self.label:
             if label.casefold() in inputs:
                 raise ValueError(f'"{label}" is a label, so it cannot also be an input or group the rows')
         return self
+
+
+class Cleaning(Section):
+    """What is done to every text, in training and in prediction alike."""
+
+    simplify: bool = Field(False, description="Turn traditional Chinese characters into simplified ones.")
+    punctuation: bool = Field(True, description="`false` drops punctuation from the words.")
+    stop_words: str | list[str] = Field([], description="Words to drop: a list, or a file with one a line.")
+    dictionary: str | list[str] = Field([], description="Words that jieba must keep whole: a list, or its own format.")
 
 
 class Context(Section):
@@ -175,9 +211,19 @@ class Learner(Section):
     after: Turns | None = Field(None, description="Replaces `context.after`.")
 
 
+class Size(Section):
+    """A cheaper form of a model."""
+
+    params: dict[str, Any] = Field({}, description="Replace these of the model's parameters.")
+    folds: int | None = Field(None, ge=2, description="Replaces the model's `folds`.")
+
+
 class ModelEntry(Learner):
     """One row of the leaderboard."""
 
+    folds: int | None = Field(None, ge=2, description="Merge the run's folds into this many, which costs less.")
+    smaller: list[Size] = Field([], description="Cheaper forms, best first; a time budget takes the first that fits.")
+    share: float = Field(1, gt=0, le=1, description="The most of a time budget that it may take while others wait.")
     tuning: Tuning = Field(Tuning(), description="Replaces keys of the recipe's `tuning`.")
     seeds: int = Field(1, ge=1, le=100, description="Fit each fold this many times and average.")
     predictions: File | None = Field(None, description="Someone else's probabilities, in place of a plugin.")
@@ -206,13 +252,20 @@ class Recipe(Section):
     metric: Keyword | None = Field(
         None, description="What to rank by; else accuracy, or macro_f1 for several heads or skewed classes."
     )
-    folds: int = Field(10, ge=3, le=100, description="The number of folds.")
+    folds: int = Field(10, ge=3, le=100, description="The number of folds. Left out, it is less for a tiny table.")
+    holdout: float | None = Field(None, ge=0.05, le=0.5, description="One split that holds out this share, not folds.")
     seed: int = Field(0, ge=0, lt=2**31, description="Decides folds, trials and initial weights.")
+    cleaning: Cleaning = Field(Cleaning(), description="What is done to every text.")
     context: Context = Field(Context(), description="How a turn is shown together with its neighbours.")
     tuning: Tuning = Field(Tuning(), description="The search over each model's parameters and window.")
     window_search: WindowSearch | None = Field(None, description="A window search with a stand-in model.")
     plugins: Names = Field([], description="Python files that announce models or metrics.")
     models: dict[Name, ModelEntry] = Field({}, description="The models by name; a list of names will do.")
+    ensembles: list[Method] = Field([], description="Ensembles to rank beside the stack, which may then choose them.")
+    class_biases: bool = Field(True, description="Shift the classes of a head of three or more to suit the metric.")
     time_budget: Duration | None = Field(None, description="Plan the run to take no longer, such as `10m`.")
+    budget_order: Literal["cheapest", "listed"] = Field(
+        "cheapest", description="The order in which a budget admits models."
+    )
     job_timeout: Duration = Field(6 * 3600, description="A model fails if one job takes more seconds than this.")
     cache_gb: float = Field(20, gt=0, description="The most gigabytes that the run's feature cache may take.")

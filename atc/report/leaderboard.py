@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from atc.ensemble.bootstrap import interval
+from atc.ensemble.decisions import Rule
 from atc.errors import AtcError, suggest
 from atc.report.runs import Run, tied
 from atc.report.sheet import Sheet, number
@@ -28,7 +29,7 @@ def _row(run: Run, record: ModelRecord, metrics: Sequence[str]) -> Row:
     row: Row = {"model": record.name, "status": record.status, "metric": metrics[0]}
     row |= dict.fromkeys(("oof", "spread", "interval", "tied", "test", "test_interval", "weight", "loss_without"))
     if scores and metrics[0] == run.manifest.metric:
-        row |= scores.model_dump(exclude={"thresholds"})
+        row |= scores.model_dump(exclude=set(Rule.model_fields))
     elif scores:
         metric, oof, test = run.metric(metrics[0]), run.results.oof, run.results.test
         row["oof"], row["weight"] = oof.score(metric, record.name), scores.weight
@@ -44,6 +45,8 @@ def _row(run: Run, record: ModelRecord, metrics: Sequence[str]) -> Row:
         "window": list(setup.window) if setup and windowed else None,
         "form": setup.form if setup and windowed else None,
         "thresholds": scores and scores.thresholds,
+        "biases": scores and scores.biases,
+        "folds": record.folds,
         "params": setup and setup.params,
         "cause": record.cause,
     }
@@ -99,6 +102,7 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
             "test": number(row["test"]),
             "seconds" if brief else "secs": _rounded(row["seconds"]),
             "window": window or "",
+            "folds": number(row["folds"], "d"),
             "rows/s": _rounded(row["rows_per_second"]),
             "MB": _rounded(row["bytes"] and row["bytes"] / 1e6),
             "weight": number(row["weight"], ".0%"),
@@ -123,8 +127,9 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
     legend += ["loss: what the stack loses without the model"] * ("loss" in columns)
     if rows[0]["metric"] != manifest.metric:
         legend.append(f"thresholds are those picked for {manifest.metric}")
+    split = f"{manifest.holdout:.0%} held out" if manifest.holdout else f"{manifest.folds} folds"
     return Sheet(
-        f"{manifest.name}: {rows[0]['metric']} on {manifest.rows:,} rows, {manifest.folds} folds",
+        f"{manifest.name}: {rows[0]['metric']} on {manifest.rows:,} rows, {split}",
         columns,
         [[row[name] for name in columns] for row in table],
         ["; ".join(legend), *notes, *filter(None, [manifest.note])],
@@ -141,7 +146,7 @@ def flattened(rows: list[Row]) -> list[Row]:
         for key, value in row.items():
             if key in pairs:
                 cells |= dict(zip(pairs[key], value or (None, None), strict=True))
-            elif key not in ("params", "thresholds", "settings"):
+            elif key not in ("params", "thresholds", "biases", "settings"):
                 cells[key] = value
         flat.append(cells)
     return flat

@@ -1,21 +1,22 @@
 """A run as one HTML file that needs no network and runs no script."""
 
-import json
 from collections.abc import Callable, Sequence
 from html import escape
-from pathlib import Path
 
 import numpy as np
 
+from atc.deploy.explanation import explain
+from atc.deploy.predictor import Predictor
 from atc.ensemble.metrics import Scores
 from atc.errors import AtcError
-from atc.plugin.state import load_state
-from atc.report import views
+from atc.plugin.discovery import discover
+from atc.report import explanations, views
 from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet
 from atc.report.runs import Run
 from atc.report.sheet import Sheet, number, printable, shade_colour
 
 _ERRORS = 30
+_EXPLAINED = 3
 _BINS = 10
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 64rem; margin: 2rem auto;
@@ -29,6 +30,9 @@ th, td { padding: .2rem .65rem; text-align: right; white-space: pre; border-bott
 .text { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 34rem }
 .bold { font-weight: 700 }
 figure p { margin: .3rem 0; color: #56616f; font-size: 13px; max-width: 46rem }
+.words { flex: 1 1 100% }
+.words p { color: inherit; font-size: 15px; max-width: none }
+summary { cursor: pointer }
 svg { font-size: 12px; max-width: 100% }
 """
 
@@ -116,19 +120,43 @@ def _calibration_charts(run: Run) -> list[str]:
 
 
 def _worst_errors(run: Run) -> list[str]:
-    oof, data = run.results.oof, run.folder / "data" / Path(run.manifest.data).name
-    corpus, corpus_rows = json.loads((data / "corpus.json").read_bytes()), load_state(data)["rows"]
+    oof = run.results.oof
     labels, predicted = oof.truth.labels, oof.predicted[run.model("stack")]
     rows, heads = np.nonzero((labels >= 0) & (labels != predicted))
     given = oof.proba["stack"][rows, np.array([block.start for block in run.heads.blocks])[heads] + labels[rows, heads]]
     lines = []
     for error in np.argsort(given)[:_ERRORS]:
         row, head = rows[error], run.heads[heads[error]]
-        parts = [corpus[part][corpus_rows[row]] for part in ("speaker", "text", "second") if corpus[part]]
         names = [head.classes[column[row, heads[error]]] for column in (labels, predicted)]
-        lines.append([oof.ids[row], " | ".join(parts)[:400], head.name, *names, number(given[error])])
+        lines.append([oof.ids[row], run.text(row)[:400], head.name, *names, number(given[error])])
     columns = ["id", "text", "head", "label", "predicted", "probability of the label"]
     return [_table(Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5))]
+
+
+def _explanations(run: Run) -> list[str]:
+    """By the best model that can account for itself, which is quicker than hiding words from the stack."""
+    known, ranked = discover(run.plugins).models, [row["model"] for row in leaderboard_rows(run)]
+    setups = {name: run.manifest.record(name).setup for name in ranked if name in run.manifest.members}
+    able = (name for name, s in setups.items() if s and s.plugin in known and known[s.plugin].defines("explain"))
+    predictor = Predictor(run.folder.path, next(able, "stack"), run.plugins)
+    # Texts from the shorter half are quick to explain and to read.
+    rows = sorted(run.corpus_rows.tolist(), key=lambda row: len(run.corpus.text[row]))
+    figures = []
+    for row in (rows[len(rows) * (n + 1) // (2 * _EXPLAINED + 2)] for n in range(_EXPLAINED)):
+        found = explain(predictor, run.corpus.select([row]))
+        shown, parts = explanations.shown_heads(run.heads, found), list[str]()
+        for head, record in zip(shown, explanations.records(run.heads, found, shown), strict=True):
+            words = "".join(
+                f'<span style="background: rgb{shade}">{_text(part)}</span>'
+                if (shade := explanations.colour(weight))
+                else _text(part)
+                for part, weight in found.shaded(head)
+            )
+            summary = _text(f"{explanations.title(record)}: {' | '.join(word['text'] for word in record['words'])}")
+            parts.append(f"<details{' open' * (len(parts) < 2)}><summary>{summary}</summary><p>{words}</p></details>")
+        caption = _text(f"A training row, as {predictor.model} reads it, by {found.method}")
+        figures.append(f'<figure class="words"><figcaption>{caption}</figcaption>{"".join(parts)}</figure>')
+    return figures
 
 
 def report_page(run: Run) -> str:
@@ -141,7 +169,9 @@ def report_page(run: Run) -> str:
         "Thresholds": _threshold_charts,
         "Calibration": _calibration_charts,
         "Confusions": tables("confusion"),
+        "Abstention": tables("abstention"),
         "Worst errors": _worst_errors,
+        "Explanations": _explanations,
     }
     body = ""
     for title, build in sections.items():

@@ -3,29 +3,59 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from atc.data.heads import Heads
+from atc.data.texts import Corpus, Rows
 from atc.ensemble.bootstrap import interval
 from atc.ensemble.metrics import BUILT_IN, Metric, Scores, find_metric
 from atc.errors import AtcError, suggest
+from atc.plugin.state import load_state
 from atc.run.folder import RunFolder
+from atc.run.manifest import ModelRecord
 from atc.run.results import Results
+
+if TYPE_CHECKING:
+    from atc.plugin.discovery import Plugin
+    from atc.run.jobs import FitReport
 
 
 class Run:
     """`plugins` are files that may define metrics; none is run unless a metric is not built in."""
 
-    def __init__(self, path: Path, plugins: Sequence[Path] = ()) -> None:
+    def __init__(self, path: Path, plugins: Sequence["Plugin"] = ()) -> None:
         self.folder = RunFolder(path)
         self.manifest = self.folder.manifest()
         self.heads = Heads(self.manifest.heads)
-        self._plugins = plugins
+        self.plugins = plugins
 
     @cached_property
     def results(self) -> Results:
         return Results.load(self.folder / "results" / Path(self.manifest.results).name, self.heads)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus.from_json((self.folder / "data" / Path(self.manifest.data).name / "corpus.json").read_bytes())
+
+    @cached_property
+    def corpus_rows(self) -> Rows:
+        """The corpus row of each out-of-fold row."""
+        rows = self.results.oof.rows
+        return np.asarray(
+            load_state(self.folder / "data" / Path(self.manifest.data).name)["rows"] if rows is None else rows
+        )
+
+    def text(self, row: int) -> str:
+        """An out-of-fold row, with its speaker and its second text."""
+        corpus = self.corpus
+        return " | ".join(part[self.corpus_rows[row]] for part in (corpus.speaker, corpus.text, corpus.second) if part)
+
+    def reports(self, record: ModelRecord) -> list["FitReport"]:
+        from atc.run.jobs import FitReport
+
+        return [FitReport.read(self.folder / "fits" / Path(name).name) for name in record.fits]
 
     def metric(self, name: str | None = None) -> Metric:
         name = name or self.manifest.metric
@@ -33,7 +63,7 @@ class Run:
         if name not in BUILT_IN:
             from atc.plugin.discovery import discover
 
-            known = discover(self._plugins).metrics
+            known = discover(self.plugins).metrics
         try:
             metric = find_metric(name, known)
         except AtcError as error:

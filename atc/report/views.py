@@ -1,5 +1,6 @@
 """The details behind a leaderboard, each as tables."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -43,8 +44,10 @@ def classes(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     for head, counts in zip(run.heads, _counts(run, model or "stack"), strict=True):
         scores = [class_scores(counts, weight) for weight in (0, 1, 0.5)]
         for index, name in enumerate(head.classes):
-            label = f"{head.name}: {name}" if len(run.heads) > 1 else name
-            rows.append([label, number(int(counts[index].sum()), "d"), *(number(column[index]) for column in scores)])
+            label = f"{head.name}: {name}" if len(run.heads.columns) > 1 and not head.column else name
+            rows += bool(name) * [
+                [label, number(int(counts[index].sum()), "d"), *(number(column[index]) for column in scores)]
+            ]
     return [Sheet(f"{model or 'stack'} by class, out of fold", ["class", "rows", "precision", "recall", "f1"], rows)]
 
 
@@ -73,9 +76,10 @@ def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 def curve(run: Run, model: str, head: int, metric: Metric) -> tuple[Scores, Scores, Scores]:
     """Thresholds of a two-class head, the metric at each, and the confusion counts."""
     oof = run.results.oof
-    others = oof.truth.confusions(oof.predicted[run.model(model)])
-    cuts, scores, tables = threshold_curve(metric, oof.truth, oof.proba[model], head, others)
-    return cuts, scores, tables.counts
+    confusions = oof.truth.confusions(oof.predicted[run.model(model)])
+    cuts, confusions[head] = threshold_curve(oof.truth, oof.proba[model], head)
+    assert metric.of_confusions
+    return cuts, metric.of_confusions(confusions), confusions[head].counts
 
 
 def curve_metric(run: Run, name: str | None) -> Metric:
@@ -115,7 +119,7 @@ def thresholds(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 
 def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     proba = run.results.oof.proba
-    names = [name for name in proba if name not in ("stack", "majority")]
+    names = [name for name in proba if name.partition(":")[0] not in ("stack", "majority")]
     if not names:
         raise AtcError("No model of this run finished.")
     # Centred by class, or the classes' base rates would make all models look alike.
@@ -133,7 +137,51 @@ def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     return [Sheet("Correlation of out-of-fold probabilities", columns, rows, shades=shades, data=data)]
 
 
+def abstention(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
+    if (trust := run.manifest.trust) is None or model not in (None, "stack"):
+        raise AtcError("Abstention is measured for the stack, in runs of format 2 or later.")
+    rows = [
+        [number(level.percent / 100, ".0%"), number(level.answered, ".1%"), number(level.right, ".1%")]
+        for level in trust.abstention
+    ]
+    notes = [
+        "Each fold is answered above the confidence that reached the precision on the other folds.",
+        f"Calibration error: {trust.calibration_error:.3f}",
+    ]
+    return [Sheet("Abstention, out of fold", ["precision", "answered", "right"], rows, notes)]
+
+
+def keywords(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
+    sheets = []
+    for record in map(run.manifest.record, run.models(model)):
+        if folds := [found for report in run.reports(record) for found in report.keywords]:
+            votes = {head: Counter(word for found in folds for word in found[head]) for head in folds[0]}
+            rows = [
+                [head, ", ".join(word for word, _ in own.most_common(len(folds[0][head])))]
+                for head, own in votes.items()
+            ]
+            sheets.append(
+                Sheet(f"{record.name}: the keywords of most folds", ["head", "keywords"], rows, text_columns=2)
+            )
+    if not sheets:
+        raise AtcError("No model here has keywords. `gcae` and `syntax_attention` find them for aspect categories.")
+    return sheets
+
+
 VIEWS: dict[str, Callable[[Run, str | None, str | None], list[Sheet]]] = {
     view.__name__: view
-    for view in (folds, classes, heads, confusion, thresholds, params, trials, importance, correlation, windows)
+    for view in (
+        folds,
+        classes,
+        heads,
+        confusion,
+        thresholds,
+        abstention,
+        params,
+        trials,
+        importance,
+        correlation,
+        windows,
+        keywords,
+    )
 }

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from atc.data.duplicates import twins
 from atc.data.task import Task, load_task, read_source
+from atc.ensemble.decisions import Judge
 from atc.ensemble.metrics import Metric, Truth, default_metric
 from atc.errors import suggest
-from atc.plugin.discovery import Registry, discover
+from atc.plugin.discovery import Plugin, Registry, discover
 from atc.plugin.metric_check import try_metric
 from atc.recipe.load import LoadedRecipe
 from atc.recipe.schema import ModelEntry
@@ -32,25 +34,31 @@ class Brief:
     entries: dict[str, Entry]
     imported: dict[str, Outcome]
     stand_in: StandIn | None
-    metric: Metric
+    judge: Judge
     task: Task
     oof: Predictions
     test: Predictions | None
 
 
 def make_brief(
-    loaded: LoadedRecipe, models: Sequence[str] | None, plugins: Sequence[Path], data_dir: Path | None, watcher: Watcher
+    loaded: LoadedRecipe,
+    models: Sequence[str] | None,
+    plugins: Sequence[Plugin],
+    data_dir: Path | None,
+    watcher: Watcher,
 ) -> Brief:
-    """`models` narrows the recipe's models, and those of the files in `plugins` join them."""
+    """`models` narrows the recipe's models, and those of `plugins` join them."""
     recipe = loaded.recipe
-    plugin_files = [*_plugin_files(loaded), *plugins]
-    registry = discover(plugin_files)
+    files = [file for file in plugins if isinstance(file, Path)]
+    plugin_files = [*_plugin_files(loaded), *files]
+    registry = discover([*plugin_files, *plugins])
     for package, cause in registry.broken.items():
         watcher.note(f"The plugin {package} did not load: {cause}")
     selected = select_models(loaded, registry, models)
     used = {model.plugin or name for name, model in selected.items()}
-    given = {file.resolve() for file in plugins} - {file for name, file in registry.files.items() if name in used}
+    given = {file.resolve() for file in files} - {file for name, file in registry.files.items() if name in used}
     selected |= {name: ModelEntry() for name, file in registry.files.items() if file in given}
+    selected |= {kind.name: ModelEntry() for kind in plugins if isinstance(kind, type) and kind.name not in used}
     if not selected:
         raise loaded.origins.error(("models",), f"lists no model to train.\n{suggest('', registry.models, 'Models')}")
     entries = {name: model_entry(loaded, registry, name, m) for name, m in selected.items() if not m.predictions}
@@ -65,18 +73,28 @@ def make_brief(
         None, (metric, stand_in.metric if stand_in else None, *(e.tuning_metric for e in entries.values()))
     ):
         try_metric(scorer, task.heads)
-    ids = task.train.ids(recipe.data.id)
-    truth = Truth(task.heads, task.labels, task.train.dialogue[task.rows])
-    oof = Predictions([ids[row] for row in task.rows], truth, task.groups, task.folds, {}, {})
-    test = Predictions.awaiting(task.test, task.heads, task.test_labels, recipe.data.id) if task.test else None
+    oof = _held_out(task, recipe.data.id)
+    test = None
+    if task.test:
+        known = twins(task.test.corpus, task.train.corpus)
+        test = Predictions.awaiting(task.test, task.heads, task.test_labels, recipe.data.id, known)
     imported = {}
     for name, model in selected.items():
         if model.predictions:
             table = read_source(loaded, ("models", name, "predictions"), model.predictions, exchange.COLUMNS, data_dir)
             imported[name] = Outcome(ModelRecord(name=name), *exchange.import_probabilities(table, oof, test))
-    for line in (*_description(task, metric), *_cautions(task), *_untuned(entries, selected)):
+    for line in (*task.notices, *_description(task, metric), *_cautions(task, test), *_untuned(entries, selected)):
         watcher.note(line)
-    return Brief(loaded, plugin_files, registry, selected, entries, imported, stand_in, metric, task, oof, test)
+    judge = Judge(metric, recipe.class_biases)
+    return Brief(loaded, plugin_files, registry, selected, entries, imported, stand_in, judge, task, oof, test)
+
+
+def _held_out(task: Task, id_column: str | None) -> Predictions:
+    held = task.scheme.scored(task.folds)
+    rows, train, ids = task.rows[held], task.train, task.train.ids(id_column)
+    truth = Truth(task.heads, task.labels[held], train.dialogue[rows])
+    places = (rows, train.lines[rows], train.order[rows])
+    return Predictions([ids[row] for row in rows], truth, task.groups[held], task.folds[held], {}, {}, *places)
 
 
 def _plugin_files(loaded: LoadedRecipe) -> list[Path]:
@@ -107,31 +125,29 @@ def _stand_in(loaded: LoadedRecipe, registry: Registry) -> StandIn | None:
 def _description(task: Task, metric: Metric) -> list[str]:
     corpus = task.train.corpus
     dialogues = f" in {corpus.dialogue[-1] + 1:,} dialogues" if corpus.dialogue else ""
-    unlabelled = f", {len(corpus) - len(task.rows):,} unlabelled" if len(corpus) > len(task.rows) else ""
-    heads = ", ".join(
-        f'{head.name} (positive class "{head.classes[1]}")' if head.size == 2 else f"{head.name} ({head.size} classes)"
-        for head in task.heads
-    )
+    unlabelled = f", {len(corpus) - len(task.rows):,} without a label and left out" * (len(corpus) > len(task.rows))
+    columns = []
+    for column, own in task.heads.columns.items():
+        head = task.heads[own[0]]
+        kind = f'positive class "{head.classes[1]}"' if head.size == 2 else f"{head.size} classes"
+        columns.append(f"""{column} ({f'{len(own)} labels joined with "{head.separator}"' if head.column else kind})""")
+    split = "one split" if task.scheme.holdout else f"{task.scheme.parts} folds"
     return [
         f"{task.train.table.described}: {len(corpus):,} rows{dialogues}{unlabelled}, language {corpus.language}",
-        f"Predicting {heads} on {task.fold_count} folds, scored by {metric.name}",
+        f"Predicting {', '.join(columns)} on {split}, scored by {metric.name}",
     ]
 
 
-def _cautions(task: Task) -> list[str]:
-    cautions = []
+def _cautions(task: Task, test: Predictions | None) -> list[str]:
+    lone, count = [], int(task.folds.max()) + 1
     for head, labels in zip(task.heads, task.labels.T, strict=True):
-        cells = np.unique(labels[labels >= 0] * task.fold_count + task.folds[labels >= 0])
-        if lone := [head.classes[n] for n in np.flatnonzero(np.bincount(cells // task.fold_count) == 1)]:
-            names = ", ".join(f'"{name}"' for name in lone[:5]) + ", ..." * (len(lone) > 5)
-            cautions.append(f"Found in one fold only, and so never right out of fold: {head.name} {names}")
-    if task.test and task.test_labels is not None:
-        known = set(zip(task.train.corpus.text, task.train.corpus.second or task.train.corpus.text, strict=True))
-        test = task.test.corpus
-        share = np.mean([pair in known for pair in zip(test.text, test.second or test.text, strict=True)])
-        # In dialogues, short turns repeat everywhere.
-        if share > (0.5 if test.dialogue else 0.05):
-            cautions.append(f"{share:.0%} of the test texts are also training texts, which flatters the test score.")
+        cells = np.unique(labels[labels >= 0] * count + task.folds[labels >= 0])
+        classes = np.flatnonzero(np.bincount(cells // count) == 1)
+        lone += [f'{head.column or head.name} "{head.classes[number]}"' for number in classes]
+    names = ", ".join(lone[:5]) + ", ..." * (len(lone) > 5)
+    cautions = [f"Found in one fold only, and so never right out of fold: {names}"] * bool(lone)
+    if test and test.labelled and test.rows is not None and (share := (test.rows >= 0).mean()) > 0.05:
+        cautions.append(f"{share:.0%} of the test texts are also training texts, which flatters the test score.")
     return cautions
 
 

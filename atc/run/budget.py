@@ -1,55 +1,253 @@
-"""Fit a run into its time budget: which models run, and with how many trials."""
+"""Spend a time budget. Each step is decided when a core comes free, by the time that is really left.
 
-from dataclasses import dataclass
+Every model first gets the largest of its sizes that fits, untuned unless tuning is cheap. What time remains goes to
+tuning, and then to the models that their `share` kept out. Each step leaves a result that a later one can only replace.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
-# Estimates are rough, and the stack needs time too.
-PLANNED_SHARE = 0.75
-DEADLINE_SHARE = 0.95
+from atc.errors import Skip
+from atc.plugin.source import digest
+from atc.plugin.state import write_file
+from atc.run.entries import Entry
+from atc.run.pool import together
+from atc.run.quotes import Quote
+from atc.run.training import Trainer
+
+# Work is planned to end at the first share of the budget, and is stopped at the second.
+PLANNED_SHARE, DEADLINE_SHARE = 0.96, 1.03
+_CHEAP_SHARE = 0.03
+_REHEARSAL_SHARE = 0.15
+_FEWEST_TRIALS = 3
+_POLL_SECONDS = 0.02
 
 
-@dataclass(frozen=True)
-class Cost:
-    """Estimated core-seconds. A feature that two models share is paid for once."""
+class Choice(BaseModel, frozen=True):
+    """Which of a model's sizes to train, with how many trials, and the budget that chose so."""
 
-    folds: float
-    trial: float
-    features: dict[str, float]
-    wanted_trials: int
+    size: int
+    trials: int
+    budget: float
 
 
 class Plan(BaseModel):
-    """`trials` has the models that run; `shortfall` the seconds that each of the others would need."""
+    """By model. `pending` and `refused` hold until the run has `finished`, so that it resumes as it began."""
 
-    trials: dict[str, int] = {}
-    shortfall: dict[str, float] = {}
+    budget: float
+    done: dict[str, Choice] = {}
+    pending: dict[str, Choice] = {}
+    refused: dict[str, float] = {}
     finished: bool = False
 
 
-def make_plan(costs: dict[str, Cost], seconds: float, workers: int, settled: dict[str, int]) -> Plan:
-    """Admit models, cheapest first, then deal out trials. `settled` models were planned earlier."""
-    plan = Plan(trials=dict(settled))
-    left = seconds * workers * PLANNED_SHARE
-    paid: set[str] = set()
-    waiting = {name: cost for name, cost in costs.items() if name not in settled}
-    admitted = {}
+@dataclass
+class Scheduler:
+    """`scoring` is the seconds to keep for the stack: a fixed part, and a part for each model."""
 
-    def price(name: str) -> float:
-        return costs[name].folds + sum(cost for key, cost in costs[name].features.items() if key not in paid)
+    trainer: Trainer
+    budget: float
+    started: float
+    listed: bool
+    scoring: tuple[float, float]
+    restored: bool = False
+    """Whether the results of earlier commands are all back."""
+    _tasks: dict[str, "asyncio.Task[None]"] = field(default_factory=dict)
+    _timed: dict[str, float] = field(default_factory=dict)
+    _downloading: bool = False
+    _ample: bool = False
 
-    while waiting:
-        name = min(waiting, key=price)
-        cost = waiting.pop(name)
-        if price(name) <= left or not plan.trials.keys() & costs.keys():
-            left -= price(name)
-            paid |= cost.features.keys()
-            plan.trials[name], admitted[name] = 0, cost
-        else:
-            plan.shortfall[name] = price(name) / workers
-    for count in range(1, max((cost.wanted_trials for cost in admitted.values()), default=0) + 1):
-        for name, cost in sorted(admitted.items(), key=lambda item: item[1].trial):
-            if plan.trials[name] == count - 1 < cost.wanted_trials and cost.trial <= left:
-                plan.trials[name] = count
-                left -= cost.trial
-    return plan
+    def __post_init__(self) -> None:
+        self._path = self.trainer.folder / "plans" / "plan.json"
+        plan = Plan.model_validate_json(self._path.read_bytes()) if self._path.exists() else Plan(budget=self.budget)
+        self._resumed = not plan.finished and plan.budget == self.budget
+        self._plan = plan if self._resumed else Plan(budget=self.budget, done=plan.done)
+        self._keys = {
+            name: f"{name} {digest([self.trainer.search_key(size) for size in entry.sizes], entry.seeds)}"
+            for name, entry in self.trainer.entries.items()
+        }
+
+    async def run(self) -> None:
+        work = asyncio.create_task(self._spend())
+        try:
+            while not (await asyncio.wait([work], timeout=0.1))[0]:
+                if self.restored and self._count(self.trainer.has_result) and self._left(DEADLINE_SHARE) < 0:
+                    break
+            else:
+                work.result()
+            self._plan.finished = True
+            self._save()
+        finally:
+            tasks = [work, *self._tasks.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._skip_the_rest()
+
+    def _skip_the_rest(self) -> None:
+        for name in (name for name in self.trainer.entries if name not in self.trainer.outcomes):
+            cause = "the time budget ran out" if self._plan.finished else "the run was stopped"
+            if seconds := self._plan.refused.get(self._keys[name]):
+                cause = f"it needs about {max(1, seconds):,.0f} s, more than the time budget had left"
+            self.trainer.give_up(name, Skip(cause))
+
+    def _save(self) -> None:
+        self._path.parent.mkdir(exist_ok=True)
+        write_file(self._path, self._plan.model_dump_json())
+
+    def _count(self, test: Callable[[str], bool]) -> int:
+        return sum(map(test, self.trainer.entries))
+
+    def _is_in(self, name: str) -> bool:
+        return self.trainer.has_result(name) or (name in self._tasks and not self._tasks[name].done())
+
+    def _left(self, share: float) -> float:
+        if self._downloading:
+            return self.budget
+        reserve = self.scoring[0] + self.scoring[1] * self._count(self._is_in)
+        return self.started + share * self.budget - time.monotonic() - reserve
+
+    @property
+    def _available(self) -> float:
+        """The seconds that one more model could have."""
+        busy = sum(dispatcher.track.remaining for dispatcher in self.trainer.dispatchers.values())
+        return self._left(PLANNED_SHARE) - self.scoring[1] - busy / self.trainer.shared.pool.size
+
+    async def _room(self) -> None:
+        """Wait for a core that stays free, since a model pauses for a moment between its jobs."""
+        calm = 0
+        while calm < 2 and not all(task.done() for task in self._tasks.values()):
+            await asyncio.sleep(_POLL_SECONDS)
+            calm = (calm + 1) * self.trainer.shared.pool.has_room
+        for task in self._tasks.values():
+            if task.done():
+                task.result()
+
+    async def _spend(self) -> None:
+        trainer, plan, keys = self.trainer, self._plan, self._keys
+        entries = list(trainer.entries.values())
+        await together(trainer.train(_chosen(e, plan.done[keys[e.name]])) for e in entries if keys[e.name] in plan.done)
+        self.restored = True
+        search = trainer.search()
+        if not self.listed:
+            entries = await self._cheapest_first(entries)
+        for entry in entries:
+            if choice := plan.pending.get(keys[entry.name]):
+                with trainer.guarding(entry.name):
+                    await self._start(await trainer.quote(entry.sizes[choice.size]), choice)
+        kept_out = {entry.name for entry in entries if keys[entry.name] in plan.refused}
+        for step, capped in ((self._admit, True), (self._tune, True), (self._admit, False), (self._tune, False)):
+            for entry in entries:
+                if entry.name not in kept_out and (
+                    entry.name not in trainer.outcomes or trainer.has_result(entry.name)
+                ):
+                    with trainer.guarding(entry.name):
+                        await step(entry, entry.share * self.budget if capped else self.budget)
+        await together([search, *self._tasks.values()])
+
+    async def _cheapest_first(self, entries: list[Entry]) -> list[Entry]:
+        quotes = {}
+
+        async def ask(entry: Entry) -> None:
+            with self.trainer.guarding(entry.name):
+                quotes[entry.name] = await self.trainer.quote(entry)
+
+        await together(map(ask, entries))
+        whole = sum(quote.seconds + quote.tuning_seconds(quote.entry.trials) for quote in quotes.values())
+        self._ample = whole < self._available / 2
+        return sorted((entry for entry in entries if entry.name in quotes), key=lambda e: quotes[e.name].seconds)
+
+    async def _quote(self, entry: Entry, *, timed: bool) -> Quote:
+        """The plugin's own estimate; or, where that is rough and matters, a timed sample's."""
+        quote, model = await self.trainer.quote(entry), entry.model
+        rough = not model.defines("cost") or (model.timed and quote.seconds > _CHEAP_SHARE * self.budget)
+        key = digest(quote.setup)
+        if timed and rough and key not in self._timed and all(map(quote.dispatcher.is_paid, quote.estimate.features)):
+            rows, limit = len(quote.folds), _REHEARSAL_SHARE * self.budget
+            size = min(rows, max(200, rows // 16))
+            self._timed[key] = limit * rows / size
+            with suppress(TimeoutError):
+                async with asyncio.timeout(limit):
+                    seconds = await quote.dispatcher.rehearse(quote.setup, quote.scope, size)
+                self._timed[key] = seconds * 0.9 / quote.training_share
+        if key in self._timed:
+            quote.estimate.cost, quote.estimate.predict_cost = self._timed[key], 0.05 * self._timed[key]
+        return quote
+
+    async def _admit(self, entry: Entry, most: float) -> None:
+        """Start the largest size that fits, if it is larger than the one that the model has."""
+        key = self._keys[entry.name]
+        done = self._plan.done.get(key)
+        if key in self._plan.pending or (done and (done.size == 0 or done.budget >= self.budget)):
+            return
+        unavailable = None
+        for number, size in enumerate(entry.sizes[: done.size if done else None]):
+            try:
+                # Quoted before there is room, so that a model that never gets any still has its price.
+                quote = await self._quote(size, timed=False)
+                self._plan.refused[key] = quote.seconds
+                await self._room()
+                # Whatever the budget, there must be one result.
+                first = not self._count(self._is_in)
+                if self._available > 0 and not (first and not entry.smaller):
+                    quote = await self._quote(size, timed=True)
+                self._plan.refused[key] = quote.seconds
+                if quote.seconds <= min(most, self._available) or (first and size is entry.sizes[-1]):
+                    cheap = self._ample or quote.tuning_seconds(size.trials) <= _CHEAP_SHARE * self._available
+                    await self._start(quote, Choice(size=number, trials=size.trials * cheap, budget=self.budget))
+                    return
+            except Skip as skip:
+                self._plan.refused.pop(key, None)
+                unavailable = skip
+        if unavailable and key not in self._plan.refused:
+            raise unavailable
+
+    async def _tune(self, entry: Entry, most: float) -> None:
+        key = self._keys[entry.name]
+        choice = self._plan.pending.get(key) or self._plan.done.get(key)
+        if not choice or not (size := entry.sizes[choice.size]).space or choice.trials >= size.trials:
+            return
+        if entry.name in self._tasks:
+            await self._tasks[entry.name]
+        elif choice.budget >= self.budget and not self._resumed:
+            return
+        await self._room()
+        quote = await self._quote(size, timed=False)
+        trials = int((min(most, self._available) - quote.seconds) / quote.tuning_seconds(1)) + choice.trials
+        if self.trainer.has_result(entry.name) and trials >= min(size.trials, choice.trials + _FEWEST_TRIALS):
+            await self._start(quote, Choice(size=choice.size, trials=min(trials, size.trials), budget=self.budget))
+
+    async def _start(self, quote: Quote, choice: Choice) -> None:
+        entry, before = quote.entry, time.monotonic()
+        key = self._keys[entry.name]
+        self._downloading = True
+        try:
+            if await quote.dispatcher.fetch(quote.setup):
+                self.started += time.monotonic() - before
+        finally:
+            self._downloading = False
+        self._plan.refused.pop(key, None)
+        self._plan.pending[key] = choice
+        self._save()
+        # Work that was admitted earlier gets the cores first.
+        quote.dispatcher.rank = before
+        self.trainer.expect(quote)
+
+        async def train() -> None:
+            earlier = self.trainer.outcomes.get(entry.name)
+            await self.trainer.train(replace(entry, trials=choice.trials))
+            del self._plan.pending[key]
+            if self.trainer.has_result(entry.name) and self.trainer.outcomes[entry.name] is not earlier:
+                self._plan.done[key] = choice
+            self._save()
+
+        self._tasks[entry.name] = asyncio.create_task(train())
+
+
+def _chosen(entry: Entry, choice: Choice) -> Entry:
+    return replace(entry.sizes[choice.size], trials=choice.trials)

@@ -9,13 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from atc.data.heads import Probabilities
+from atc.data.heads import Heads, Probabilities
 from atc.data.texts import Corpus
 from atc.errors import Skip
 from atc.plugin.model import Model
 from atc.plugin.source import code_digest, core_digest, digest
 from atc.plugin.state import write_file
-from atc.run.jobs import Compute, Estimate, FeatureNeed, Fit, FitReport, Job, Predict, Prepare, Survey, Training, Unseen
+from atc.run.jobs import (
+    Compute,
+    Estimate,
+    FeatureNeed,
+    Fetch,
+    Fit,
+    FitReport,
+    Job,
+    Predict,
+    Prepare,
+    Rehearse,
+    Survey,
+    Training,
+    Unseen,
+)
 from atc.run.manifest import Setup
 from atc.run.pool import JobFailed, Pool, together
 from atc.run.status import Track
@@ -25,16 +39,13 @@ _FITTING_CODE = (
     "data/folds.py",
     "data/heads.py",
     "data/texts.py",
+    "data/words.py",
     "plugin/fitting.py",
     "plugin/model.py",
     "plugin/per_head.py",
     "plugin/state.py",
     "run/jobs.py",
 )
-
-
-def model_code(model: type[Model]) -> str:
-    return digest(code_digest(model), core_digest(*_FITTING_CODE))
 
 
 @dataclass
@@ -61,6 +72,8 @@ class Dispatcher:
         self.model = model
         self.track = track
         self.folder = shared.pool.site.folder
+        self._plugin_code = code_digest(model, shared.pool.site.classes)
+        self.code = digest(self._plugin_code, core_digest(*_FITTING_CODE))
         self.rank = 0.0
         """Models of lower rank get the cores first, so that cheap ones finish early."""
         self._surveys: dict[str, asyncio.Task[Estimate]] = {}
@@ -68,7 +81,7 @@ class Dispatcher:
     async def _run(
         self, job: Job, stage: str = "", cost: float = 0, device: str = "cpu", rank: float | None = None
     ) -> dict[str, Any]:
-        runtime = "" if isinstance(job, Prepare) else self.model.runtime
+        runtime = "" if isinstance(job, Prepare | Fetch) else self.model.runtime
         priority = -1 if not stage else self.rank if rank is None else rank
         async with nullcontext() if device == "cpu" else self.shared.accelerator:
             with self.track.job(stage, cost, getattr(job, "threads", 1)) as progress:
@@ -76,17 +89,26 @@ class Dispatcher:
 
     async def prepare(self, setup: Setup, language: str) -> Setup:
         """Let the plugin fetch what it needs and settle its parameters."""
-        if not self.model.requires and not any("prepare" in vars(c) for c in self.model.__mro__ if c is not Model):
+        if not self.model.requires and not self.model.defines("prepare"):
             return setup
         return setup.model_copy(update={"params": await self._run(Prepare(setup=setup, language=language))})
+
+    async def fetch(self, setup: Setup) -> bool:
+        """Whether the plugin had to download something."""
+        return self.model.defines("fetch") and (await self._run(Fetch(setup=setup)))["downloaded"]
+
+    async def rehearse(self, setup: Setup, scope: Training, size: int) -> float:
+        """The seconds that one fold takes, by a timed sample."""
+        folds = self.batches(setup, range(scope.scheme.parts))[0]
+        return float(
+            (await self._run(Rehearse(setup=setup, scope=scope, folds=folds, size=size)))["seconds"] / len(folds)
+        )
 
     async def survey(self, setup: Setup, scope: Training | Unseen) -> Estimate:
         """What a fit costs and which features it needs."""
 
         async def ask() -> Estimate:
-            estimate = Estimate(**await self._run(Survey(setup=setup, scope=scope)))
-            self._declare(setup, scope, estimate)
-            return estimate
+            return Estimate(**await self._run(Survey(setup=setup, scope=scope)))
 
         key = digest(setup, scope)
         if key not in self._surveys:
@@ -98,9 +120,13 @@ class Dispatcher:
         shared = self.shared
         shared.declared = {k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.features}
 
-    def _declare(self, setup: Setup, scope: Training | Unseen, estimate: Estimate) -> None:
+    def is_paid(self, need: FeatureNeed) -> bool:
+        """Whether a feature is there, or another model is seeing to it."""
+        return need.folder in self.shared.declared or (self.shared.pool.site.cache / need.folder).exists()
+
+    def declare(self, setup: Setup, scope: Training | Unseen, estimate: Estimate) -> None:
         for index, need in enumerate(estimate.features):
-            if not need.ready and need.folder not in self.shared.declared:
+            if not self.is_paid(need):
                 threads = self.shared.pool.size if need.parallel else 1
                 job = Compute(setup=setup, scope=scope, index=index, threads=threads)
                 self.shared.declared[need.folder] = (self, job, need)
@@ -117,8 +143,7 @@ class Dispatcher:
 
     async def _ready(self, setup: Setup, scope: Training | Unseen) -> Estimate:
         estimate = await self.survey(setup, scope)
-        # Whoever declared a feature first may have withdrawn since.
-        self._declare(setup, scope, estimate)
+        self.declare(setup, scope, estimate)
         for need in (need for need in estimate.features if not need.ready):
             for folder in need.reuses:
                 with suppress(JobFailed, Skip):
@@ -126,9 +151,17 @@ class Dispatcher:
             await self._computed(need.folder)
         return estimate
 
+    def batches(self, setup: Setup, folds: Sequence[int]) -> list[list[int]]:
+        """The folds of each job."""
+        most = 1
+        if self.model.fits_folds_together():
+            most = self.model.folds_a_job(
+                self.model.Params.model_validate(setup.params), Heads(self.shared.pool.site.heads)
+            )
+        return [list(folds[start : start + most]) for start in range(0, len(folds), most)]
+
     def fit_jobs(self, setup: Setup, scope: Training, folds: Sequence[int], seed: int, *, keep: bool) -> list[Fit]:
-        batches = [list(folds)] if self.model.fits_folds_together() else [[fold] for fold in folds]
-        code, place = code_digest(self.model), self.folder / ("fits" if keep else "trials")
+        place = self.folder / ("fits" if keep else "trials")
         return [
             Fit(
                 setup=setup,
@@ -136,10 +169,10 @@ class Dispatcher:
                 folds=batch,
                 seed=seed,
                 keep=keep,
-                code=code,
-                out=place / f"{setup.plugin}-{digest(model_code(self.model), setup, scope, batch, seed)}",
+                code=self._plugin_code,
+                out=place / f"{setup.plugin}-{digest(self.code, setup, scope, batch, seed)}",
             )
-            for batch in batches
+            for batch in self.batches(setup, folds)
         ]
 
     async def fit(self, jobs: Sequence[Fit]) -> list[FitReport]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -17,11 +17,16 @@ from atc.errors import AtcError, suggest
 from atc.plugin.discovery import RESERVED, Registry
 from atc.plugin.model import Model
 from atc.plugin.source import digest
-from atc.recipe.load import Key, LoadedRecipe
-from atc.recipe.schema import Learner, ModelEntry, Range, Tuning
+from atc.recipe.load import Key, LoadedRecipe, Origins
+from atc.recipe.schema import Learner, ModelEntry, Range, Size, Tuning
 from atc.run.manifest import Setup
 
 SIDES = ("window.before", "window.after")
+
+
+class NamedFile(NamedTuple):
+    path: Path
+    kept: bool
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,19 @@ class Entry:
     model: type[Model]
     default: Setup
     space: dict[str, Range]
-    files: dict[str, Path]
+    files: dict[str, NamedFile]
     trials: int = 0
     tuning_folds: int = 1
     sample: int = 0
     tuning_metric: Metric | None = None
     seeds: int = 1
+    folds: int | None = None
+    share: float = 1.0
+    smaller: tuple["Entry", ...] = ()
+
+    @property
+    def sizes(self) -> list["Entry"]:
+        return [self, *self.smaller]
 
     @property
     def default_values(self) -> dict[str, Any]:
@@ -82,8 +94,21 @@ def select_models(loaded: LoadedRecipe, registry: Registry, names: Sequence[str]
 
 
 def model_entry(loaded: LoadedRecipe, registry: Registry, name: str, written: ModelEntry) -> Entry:
+    sizes = [
+        _sized_entry(loaded, registry, name, written, size, ("models", name, "smaller", str(number)))
+        for number, size in enumerate(written.smaller)
+    ]
+    return replace(_sized_entry(loaded, registry, name, written, Size(), ("models", name)), smaller=tuple(sizes))
+
+
+def _sized_entry(
+    loaded: LoadedRecipe, registry: Registry, name: str, written: ModelEntry, size: Size, place: Key
+) -> Entry:
     key = ("models", name)
-    entry = learner_entry(loaded, registry, key, written)
+    # The keys of a smaller form take the blame for their own values.
+    blamed = {(*key, "params", one): loaded.origins[*place, "params", one] for one in size.params}
+    loaded = replace(loaded, origins=Origins(loaded.origins.by_key | blamed))
+    entry = learner_entry(loaded, registry, key, written.model_copy(update={"params": written.params | size.params}))
     tuning = Tuning(**loaded.recipe.tuning.model_dump(exclude_none=True) | written.tuning.model_dump(exclude_none=True))
     metric_key = (*key, "tuning", "metric") if written.tuning.metric else ("tuning", "metric")
     return replace(
@@ -93,6 +118,8 @@ def model_entry(loaded: LoadedRecipe, registry: Registry, name: str, written: Mo
         sample=tuning.sample or entry.model.tuning_sample,
         tuning_metric=recipe_metric(loaded, registry, metric_key, tuning.metric) if tuning.metric else None,
         seeds=written.seeds,
+        folds=size.folds or written.folds,
+        share=written.share,
     )
 
 
@@ -101,7 +128,7 @@ def learner_entry(loaded: LoadedRecipe, registry: Registry, key: Key, written: L
         model = registry.model(written.plugin or key[-1])
     except AtcError as error:
         raise loaded.origins.error((*key, "plugin") if written.plugin else key, f"is unknown: {error}") from None
-    files: dict[str, Path] = {}
+    files: dict[str, NamedFile] = {}
     params, space = _parameters(loaded, (*key, "params"), model, written.params, files)
     context = loaded.recipe.context
     form = written.form or context.form
@@ -135,7 +162,7 @@ def _nearest(default: Any, values: Range) -> Any:
 
 
 def _parameters(
-    loaded: LoadedRecipe, key: Key, model: type[Model], written: dict[str, Any], files: dict[str, Path]
+    loaded: LoadedRecipe, key: Key, model: type[Model], written: dict[str, Any], files: dict[str, NamedFile]
 ) -> tuple[dict[str, Any], dict[str, Range]]:
     """The first trial's parameters and the ranges to search, with every extreme validated."""
     schema, origins = model.Params, loaded.origins
@@ -149,11 +176,11 @@ def _parameters(
                 ranged[name] = Range.model_validate(value)
         else:
             pinned[name] = value
-    for name in schema.file_fields():
+    for name, kept in schema.file_fields().items():
         if pinned.get(name):
-            pinned[name] = _stored_name(loaded, (*key, name), pinned[name], files)
+            pinned[name] = _stored_name(loaded, (*key, name), pinned[name], files, kept)
         elif name in ranged and (choices := ranged[name].choices):
-            ranged[name] = Range(choices=[_stored_name(loaded, (*key, name), value, files) for value in choices])
+            ranged[name] = Range(choices=[_stored_name(loaded, (*key, name), value, files, kept) for value in choices])
     space |= ranged
     pinned |= {name: _nearest(schema.model_fields[name].default, values) for name, values in space.items()}
     with origins.validating(schema, key):
@@ -177,7 +204,7 @@ def _takes(model: type[Model], name: str, value: Any) -> bool:
     return True
 
 
-def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, Path]) -> Any:
+def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, NamedFile], kept: bool) -> Any:
     """If `value` names a file or folder, the name of its copy in the run folder."""
     if not isinstance(value, str):
         return value
@@ -187,11 +214,11 @@ def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, Pa
             members = sorted(p for p in path.rglob("*") if p.is_file() and ".git" not in p.parts) or [path]
             content = digest([(member.relative_to(path).as_posix(), sha256(member)) for member in members])
             name = f"files/{content}/{Path(os.path.normpath(path.absolute())).name}"
-            files[name] = path
+            files[name] = NamedFile(path, kept)
             return name
     if (
         value.startswith((".", "~"))
-        or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin)$", value)
+        or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin|gz)$", value)
         or Path(value).is_absolute()
     ):
         raise loaded.origins.error(key, f'is "{value}", but {path} is missing or empty.')

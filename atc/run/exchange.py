@@ -3,9 +3,9 @@
 import numpy as np
 
 from atc.data.classes import canonical
-from atc.data.dataset import rows_by_id
-from atc.data.heads import Probabilities
-from atc.data.output import as_text, proba_columns, to_csv
+from atc.data.heads import Heads, Probabilities
+from atc.data.labels import rows_by_id
+from atc.data.output import Output
 from atc.data.table import Table
 from atc.errors import AtcError
 from atc.run.results import Predictions, Results
@@ -14,14 +14,18 @@ COLUMNS = ("id", "fold")
 TEST = "test"
 
 
-def export_probabilities(results: Results, model: str) -> str:
+def proba_columns(heads: Heads) -> list[str]:
+    return [f"proba_{head.name}_{name}" for head in heads for name in head.classes]
+
+
+def export_probabilities(results: Results, model: str) -> Output:
     """One line a row: its id, its fold (or `test`) and the model's probabilities."""
-    lines = [[*COLUMNS, *proba_columns(results.oof.truth.heads)]]
+    lines = []
     for rows in filter(None, (results.oof, results.test)):
         folds = map(str, rows.folds) if rows is results.oof else [TEST] * len(rows.ids)
         for row_id, fold, proba in zip(rows.ids, folds, rows.proba[model].tolist(), strict=True):
             lines.append([row_id, fold, *(f"{value:.9g}" for value in proba)])
-    return to_csv(lines)
+    return Output([*COLUMNS, *proba_columns(results.oof.truth.heads)], lines, exact=[0])
 
 
 def import_probabilities(
@@ -32,11 +36,9 @@ def import_probabilities(
     def read(rows: Predictions) -> tuple[Table, Probabilities]:
         kept = [row for row, fold in enumerate(folds) if (fold == TEST) == (rows is test)]
         part = table.select(kept)
-        present = {cell.strip() for cell in part["id"]}
         if len(set(rows.ids)) < len(rows.ids):
             raise AtcError(f"{table.name} cannot be joined, because the recipe's ids repeat.")
-        ids = [row_id if row_id in present else as_text(row_id) for row_id in rows.ids]
-        part = part.select(rows_by_id(part, "id", ids).tolist())
+        part = part.select(rows_by_id(part, "id", rows.ids).tolist())
         return part, _probabilities(part, rows)
 
     part, oof_proba = read(oof)

@@ -74,13 +74,13 @@ class RunFolder:
             version = json.loads(content)["format"]
         except (ValueError, KeyError, TypeError):
             return
-        if version != FORMAT:
-            raise AtcError(f"{self.path} has format {version}, but this atc reads format {FORMAT}. Upgrade atc.")
+        if version not in range(1, FORMAT + 1):
+            raise AtcError(f"{self.path} has format {version}, but this atc reads formats up to {FORMAT}. Upgrade atc.")
 
     def manifest(self) -> Manifest:
         if not (self / "run.json").is_file():
             if (self / MARKER).exists():
-                raise AtcError(f"The run in {self.path} has not finished. The same `atc run` command resumes it.")
+                raise AtcError(f"The run in {self.path} has not finished. The same command resumes it.")
             runs = sorted(
                 str(path.parent) for place in (self.path, self.path.parent) for path in place.glob("*/run.json")
             )
@@ -91,7 +91,7 @@ class RunFolder:
         try:
             return Manifest.model_validate_json(content)
         except ValidationError:
-            raise AtcError(f"{self / 'run.json'} is damaged. The same `atc run` command rewrites it.") from None
+            raise AtcError(f"{self / 'run.json'} is damaged. The same command rewrites it.") from None
 
     def publish(self, manifest: Manifest) -> None:
         write_file(self / "run.json", manifest.model_dump_json(indent=1))

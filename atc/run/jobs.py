@@ -1,8 +1,8 @@
 """The units of work that a worker does. Each travels as one line of JSON."""
 
 import importlib.util
-import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,16 +11,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from atc.data.folds import sample_rows, split
+from atc.data.folds import Scheme, sample_rows
 from atc.data.heads import Head, Heads, Labels
 from atc.data.texts import Corpus, Rows, Texts, Window
 from atc.errors import AtcError, Skip
-from atc.plugin.discovery import Registry, discover
-from atc.plugin.features import FeatureStore, Usage
+from atc.plugin.discovery import Registry, discover, unpack_classes
 from atc.plugin.fitting import fit_splits
 from atc.plugin.model import Model, checked_predict
+from atc.plugin.params import borrowed
 from atc.plugin.source import code_digest
 from atc.plugin.state import building, load_state
+from atc.plugin.store import FeatureStore, Usage
 from atc.run.manifest import Setup
 
 
@@ -33,12 +34,15 @@ class Site(BaseModel, frozen=True):
     heads: tuple[Head, ...]
     device: str
     cap_bytes: float
+    classes: str = ""
+    borrowed: dict[str, str] = {}
 
 
 class Training(BaseModel, frozen=True):
     """The labelled rows stored under `data/`, or a sample of them."""
 
     data: str
+    scheme: Scheme
     sample: int | None = None
     seed: int = 0
 
@@ -58,10 +62,21 @@ class FitReport(BaseModel):
     seconds_a_row: float
     origin: str
     usage: Usage
+    keywords: list[dict[str, list[str]]] = []
+    doubted: list[tuple[int, int]] = []
 
     @classmethod
     def read(cls, folder: Path) -> "FitReport":
         return cls.model_validate_json((folder / "fit.json").read_bytes())
+
+
+def saved_models(kind: type[Model], params: Any, heads: Heads, device: str, fit: Path) -> Iterator[Model]:
+    for fold in FitReport.read(fit).folds:
+        if not (fit / str(fold)).is_dir():
+            raise AtcError(f"{fit / str(fold)} is missing from the run.")
+        model = kind(params, heads, device=device)
+        model.load(fit / str(fold))
+        yield model
 
 
 class FeatureNeed(BaseModel):
@@ -75,14 +90,12 @@ class FeatureNeed(BaseModel):
 
 
 class Estimate(BaseModel):
+    """Core-seconds to train on nine tenths of the rows, and to predict all of them."""
+
     device: str
     cost: float
+    predict_cost: float
     features: list[FeatureNeed]
-
-    @property
-    def predict_cost(self) -> float:
-        """Predicting rows costs a rough share of training on them."""
-        return 0.2 * self.cost
 
 
 @dataclass(frozen=True)
@@ -91,16 +104,18 @@ class _Rows:
     store: FeatureStore
     labels: Labels
     folds: Rows
+    origins: Rows
+    """The row of the stored corpus that each row of `texts.corpus` stands for."""
 
 
 @cache
-def _registry(files: tuple[Path, ...]) -> Registry:
-    return discover(files)
+def _registry(files: tuple[Path, ...], classes: str) -> Registry:
+    return discover([*files, *unpack_classes(classes)])
 
 
 @lru_cache(maxsize=2)
 def read_corpus(path: Path) -> Corpus:
-    return Corpus(**json.loads(path.read_bytes()))
+    return Corpus.from_json(path.read_bytes())
 
 
 @lru_cache(maxsize=4)
@@ -113,9 +128,10 @@ class _Job(BaseModel):
     setup: Setup
 
     def kind(self, site: Site) -> type[Model]:
-        return _registry(site.plugin_files).model(self.setup.plugin)
+        return _registry(site.plugin_files, site.classes).model(self.setup.plugin)
 
     def params(self, site: Site) -> Any:
+        borrowed.update(site.borrowed)
         return self.kind(site).Params.model_validate(self.setup.params, context={"root": site.folder})
 
 
@@ -133,16 +149,17 @@ class _TextJob(_Job):
         else:
             corpus = read_corpus(scope.corpus)
             rows = labels = folds = np.arange(len(corpus))
-        window = setup.window
+        window, origins = setup.window, np.arange(len(corpus))
         if setup.form != "blocks":
             corpus = _rendered(corpus, rows.tobytes(), setup.form, window)
-            rows, window = np.arange(len(rows)), Window()
+            rows, window, origins = np.arange(len(rows)), Window(), rows
         store = FeatureStore(site.folder / "features", site.cache, corpus.digest, corpus)
         store.threads, store.device, store.cap_bytes = self.threads, site.device, site.cap_bytes
+        store.carried = site.classes
         if isinstance(scope, Unseen):
             report = FitReport.read(site.folder / "fits" / scope.fit)
             store.origin, store.train, store.states = report.origin, None, report.usage.states
-        return _Rows(store.texts(corpus, window)[rows], store, labels, folds)
+        return _Rows(store.texts(corpus, window)[rows], store, labels, folds, origins)
 
 
 class Prepare(_Job):
@@ -155,6 +172,13 @@ class Prepare(_Job):
             raise Skip(f"it needs the module {' and '.join(missing)}, which is not installed")
         settled = kind.Params.model_validate({**dict(params), **kind.prepare(params, self.language)})
         return settled.model_dump(mode="json")
+
+
+class Fetch(_Job):
+    job: Literal["fetch"] = "fetch"
+
+    def execute(self, site: Site) -> dict[str, Any]:
+        return {"downloaded": bool(self.kind(site).fetch(self.params(site)))}
 
 
 class Survey(_TextJob):
@@ -176,9 +200,9 @@ class Survey(_TextJob):
             )
             for feature in kind.features(params)
         ]
-        return Estimate(
-            device=device, cost=kind.cost(params, rows.texts, Heads(site.heads), device), features=needs
-        ).model_dump()
+        given = (params, rows.texts, Heads(site.heads), device)
+        costs = {"cost": kind.cost(*given), "predict_cost": kind.predict_cost(*given)}
+        return Estimate(device=device, features=needs, **costs).model_dump()
 
 
 class Compute(_TextJob):
@@ -190,42 +214,76 @@ class Compute(_TextJob):
         return {}
 
 
-class Fit(_TextJob):
+class _FoldsJob(_TextJob):
+    scope: Training
+    folds: list[int]
+    seed: int = 0
+
+    def fitted(self, site: Site, rows: _Rows, kept: Rows) -> list[tuple[Model, Texts]]:
+        """Each fold's model, trained on those of its rows that are `kept`, and its held-out rows."""
+        kind, texts = self.kind(site), rows.texts[kept]
+        splits = [self.scope.scheme.split(rows.folds[kept], fold, stops_early=kind.stops_early) for fold in self.folds]
+        seeds = [(self.seed * 1009 + fold) % 2**31 for fold in self.folds]
+        models = [kind(self.params(site), Heads(site.heads), seed, site.device) for seed in seeds]
+        fit_splits(models, texts, rows.labels[kept], splits)
+        return [(model, texts[split.held]) for model, split in zip(models, splits, strict=True)]
+
+
+class Rehearse(_FoldsJob):
+    """Time a fit on two samples, and extend the line through them to all the rows."""
+
+    job: Literal["rehearse"] = "rehearse"
+    size: int
+
+    def execute(self, site: Site) -> dict[str, Any]:
+        rows, sizes, seconds = self.open(site), [], []
+        # The first of three pays for imports and features.
+        for size in (self.size // 4, self.size // 4, self.size):
+            kept = sample_rows(np.arange(len(rows.folds)), rows.folds, size, 0)
+            started = time.perf_counter()
+            for model, held in self.fitted(site, rows, kept):
+                model.predict(held)
+            sizes.append(len(kept))
+            seconds.append(time.perf_counter() - started)
+        slope = max(0, seconds[2] - min(seconds[:2])) / max(1, sizes[2] - sizes[1])
+        return {"seconds": seconds[2] + slope * (len(rows.folds) - sizes[2])}
+
+
+class Fit(_FoldsJob):
     """Fit some folds and predict their held-out rows. With `keep`, the models are saved too."""
 
     job: Literal["fit"] = "fit"
-    folds: list[int]
-    seed: int
     keep: bool
     code: str
     out: Path
 
     def execute(self, site: Site) -> dict[str, Any]:
-        kind, params, rows = self.kind(site), self.params(site), self.open(site)
-        if code_digest(kind) != self.code:
+        rows = self.open(site)
+        if code_digest(self.kind(site), site.classes) != self.code:
             raise OSError("its source changed during the run; run again")
         started = time.perf_counter()
 
         def clock() -> float:
             return time.perf_counter() - started - rows.store.seconds
 
-        count = int(rows.folds.max()) + 1
-        splits = [split(rows.folds, count, fold, stops_early=kind.stops_early) for fold in self.folds]
-        seeds = [(self.seed * 1009 + fold) % 2**31 for fold in self.folds]
-        models = [kind(params, Heads(site.heads), seed, site.device) for seed in seeds]
-        fit_splits(models, rows.texts, rows.labels, splits)
+        fitted = self.fitted(site, rows, np.arange(len(rows.folds)))
         with building(self.out) as partial:
             seconds_a_row = 0.0
-            for fold, model, (_, _, held) in zip(self.folds, models, splits, strict=True):
+            for fold, (model, held) in zip(self.folds, fitted, strict=True):
                 before = clock()
-                np.save(partial / f"{fold}.npy", checked_predict(model, rows.texts[held]))
+                np.save(partial / f"{fold}.npy", checked_predict(model, held))
                 seconds_a_row += (clock() - before) / len(held)
                 if self.keep:
                     (partial / str(fold)).mkdir()
                     model.save(partial / str(fold))
-            store = rows.store
             report = FitReport(
-                folds=self.folds, seconds=clock(), seconds_a_row=seconds_a_row, origin=store.origin, usage=store.usage
+                folds=self.folds,
+                seconds=clock(),
+                seconds_a_row=seconds_a_row,
+                origin=rows.store.origin,
+                usage=rows.store.usage,
+                keywords=[dict(model.keywords) for model, _ in fitted if model.keywords],
+                doubted=[(int(rows.origins[row]), head) for model, _ in fitted for row, head in model.doubted],
             )
             (partial / "fit.json").write_text(report.model_dump_json(), "utf-8")
         return {}
@@ -239,22 +297,17 @@ class Predict(_TextJob):
     out: Path
 
     def execute(self, site: Site) -> dict[str, Any]:
-        kind, params, texts = self.kind(site), self.params(site), self.open(site).texts
-        folder = site.folder / "fits" / self.scope.fit
-        folds = FitReport.read(folder).folds
+        texts, folder = self.open(site).texts, site.folder / "fits" / self.scope.fit
+        models = saved_models(self.kind(site), self.params(site), Heads(site.heads), site.device, folder)
         total = np.zeros((len(texts), Heads(site.heads).width))
-        for fold in folds:
-            if not (folder / str(fold)).is_dir():
-                raise AtcError(f"{folder / str(fold)} is missing from the run.")
-            model = kind(params, Heads(site.heads), device=site.device)
-            model.load(folder / str(fold))
+        for model in models:
             total += checked_predict(model, texts)
         with building(self.out) as partial:
-            np.save(partial / "proba.npy", (total / len(folds)).astype(np.float32))
+            np.save(partial / "proba.npy", (total / len(FitReport.read(folder).folds)).astype(np.float32))
         return {}
 
 
-Job = Prepare | Survey | Compute | Fit | Predict
+Job = Prepare | Fetch | Survey | Compute | Rehearse | Fit | Predict
 
 
 class Order(BaseModel):

@@ -6,10 +6,13 @@ from pydantic import BaseModel
 
 from atc.data.heads import Head
 from atc.data.texts import Window
+from atc.data.words import Segmenter
+from atc.ensemble.decisions import Rule
 from atc.ensemble.stack import Ensemble
+from atc.ensemble.trust import Trust
 from atc.recipe.schema import Columns, Context, Form
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Setup(BaseModel, frozen=True):
@@ -30,7 +33,7 @@ class Trial(BaseModel):
     folds: int
 
 
-class Scores(BaseModel):
+class Scores(Rule):
     """`spread` is the standard deviation over folds; intervals hold 95% of resamples of groups."""
 
     oof: float
@@ -38,7 +41,6 @@ class Scores(BaseModel):
     interval: tuple[float, float]
     test: float | None = None
     test_interval: tuple[float, float] | None = None
-    thresholds: list[float]
     weight: float | None = None
     loss_without: float | None = None
 
@@ -52,6 +54,7 @@ class ModelRecord(BaseModel):
     setup: Setup | None = None
     plugin_file: str | None = None
     fits: list[str] = []
+    folds: int | None = None
     trials: list[Trial] = []
     trial_metric: str | None = None
     seconds: float | None = None
@@ -76,7 +79,10 @@ class WindowSearchRecord(BaseModel):
 
 
 class Manifest(BaseModel):
-    """`models` ends with the rows `stack` and `majority`. `ensemble` combines `members`, in that order."""
+    """`models` ends with the rows `stack` and `majority`. `ensemble` combines `members`, in that order.
+
+    What format 1 lacks has a default that means what format 1 did.
+    """
 
     format: int = FORMAT
     atc: str
@@ -86,11 +92,16 @@ class Manifest(BaseModel):
     columns: Columns
     context: Context
     language: str
+    simplify: bool = False
+    segmenter: Segmenter = Segmenter()
     heads: list[Head]
     metric: str
     higher_is_better: bool
     rows: int
     folds: int
+    holdout: float | None = None
+    sources: list[str] = []
+    """Digests of the files that the run read, which no output may replace."""
     data: str
     texts: str
     """A digest of the training rows' text alone, which tells whether two runs can be compared."""
@@ -98,6 +109,7 @@ class Manifest(BaseModel):
     models: list[ModelRecord]
     members: list[str]
     ensemble: Ensemble | None
+    trust: Trust | None = None
     window_search: WindowSearchRecord | None
 
     def record(self, name: str) -> ModelRecord:

@@ -88,6 +88,11 @@ class Pool:
         self._idle: list[_Worker] = []
         self._pending: asyncio.Handle | None = None
 
+    @property
+    def has_room(self) -> bool:
+        """Whether a core is free and no job waits for it."""
+        return self._free > 0 and all(granted.cancelled() for *_, granted in self._waiting)
+
     async def close(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self._idle))
 

@@ -4,16 +4,17 @@ from pathlib import PurePath
 from typing import Any
 
 import atc
-from atc.data.output import submission
+from atc.data.labels import submission
 from atc.plugin.source import digest
 from atc.plugin.state import write_file
-from atc.recipe.schema import Columns
 from atc.run.brief import Brief
 from atc.run.folder import RunFolder
 from atc.run.manifest import Manifest, ModelRecord
 from atc.run.results import Results
 from atc.run.scoring import Verdict, score_run
 from atc.run.training import Trainer
+
+_PLAIN_BLENDS = {"mean": "the plain mean", "weighted": "the score-weighted mean", "greedy": "the greedy selection"}
 
 
 def publish(brief: Brief, trainer: Trainer, folder: RunFolder) -> Manifest:
@@ -26,9 +27,12 @@ def publish(brief: Brief, trainer: Trainer, folder: RunFolder) -> Manifest:
             brief.test.proba[name] = outcome.test
         if name in brief.entries and (file := brief.registry.files.get(brief.entries[name].model.name)):
             outcome.record.plugin_file = file.name
-    results, verdict = score_run(folder / "results", brief.metric, brief.oof, brief.test, brief.imported)
+    results, verdict = score_run(
+        folder / "results", brief.judge, recipe.ensembles, brief.oof, brief.test, brief.imported
+    )
     records = [outcome.record for outcome in outcomes.values()]
-    records += [_stack_record(records, verdict), ModelRecord(name="majority")]
+    others = [ModelRecord(name=name) for name in verdict.scores if name.startswith("stack:")]
+    records += [*others, _stack_record(records, verdict), ModelRecord(name="majority")]
     for record in records:
         record.scores = verdict.scores.get(record.name)
     as_run = recipe.model_copy(update={"models": brief.selected})
@@ -37,27 +41,28 @@ def publish(brief: Brief, trainer: Trainer, folder: RunFolder) -> Manifest:
         name=brief.loaded.name,
         note=recipe.note,
         recipe=_without_paths(as_run.model_dump(mode="json", exclude_defaults=True)),
-        columns=Columns(**recipe.data.model_dump(include=set(Columns.model_fields))),
-        context=recipe.context,
-        language=task.train.corpus.language,
+        **task.reading._asdict(),
         heads=list(task.heads),
-        metric=brief.metric.name,
-        higher_is_better=brief.metric.higher_is_better,
+        metric=brief.judge.metric.name,
+        higher_is_better=brief.judge.metric.higher_is_better,
         rows=len(task.rows),
-        folds=task.fold_count,
+        folds=int(brief.oof.folds.max()) + 1,
+        holdout=recipe.holdout,
+        sources=[dataset.table.checksum for dataset in (task.train, task.test) if dataset],
         data=trainer.bench.data,
         texts=digest([task.train.corpus.text[row] for row in task.rows]),
         results=results,
         models=records,
         members=[name for name in brief.entries if outcomes[name].oof is not None],
         ensemble=verdict.deployed,
+        trust=verdict.trust,
         window_search=trainer.windows,
     )
     test = Results.load(folder / "results" / results, task.heads).test
     if task.test and test and verdict.ranked:
         order = task.test.table_order
         ids, predicted = [test.ids[row] for row in order], test.predicted["stack"][order]
-        write_file(folder / "submission.csv", submission(recipe.data.id, ids, task.heads, predicted))
+        write_file(folder / "submission.csv", submission(recipe.data.id, ids, task.heads, predicted).csv())
     else:
         (folder / "submission.csv").unlink(missing_ok=True)
     folder.publish(manifest)
@@ -71,7 +76,7 @@ def _stack_record(records: list[ModelRecord], verdict: Verdict) -> ModelRecord:
     used = [record for record, share in zip(members, verdict.ranked.blend.shares, strict=True) if share]
     speeds = [record.rows_per_second for record in used if record.rows_per_second]
     method = verdict.ranked.blend.method
-    cause = f"{'the plain mean' if method == 'mean' else used[0].name + ' alone'} is used"
+    cause = f"{_PLAIN_BLENDS.get(method) or used[0].name + ' alone'} is used"
     if len(members) > 1:
         cause += ", as the regression did not beat it; for the oof score, each fold's choice was made without it"
     return ModelRecord(

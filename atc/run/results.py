@@ -26,14 +26,22 @@ class Predictions:
     folds: Rows
     proba: dict[str, Probabilities]
     predicted: dict[str, Labels]
+    rows: Rows | None = None
+    """Of out-of-fold rows, their places in the training corpus; of test rows, their twins' there, or -1."""
+    lines: Rows | None = None
+    positions: Rows | None = None
+    """Their lines in their file, and their positions in its table."""
 
     @classmethod
-    def awaiting(cls, dataset: "Dataset", heads: Heads, labels: Labels | None, id_column: str | None) -> "Predictions":
+    def awaiting(
+        cls, dataset: "Dataset", heads: Heads, labels: Labels | None, id_column: str | None, twins: Rows
+    ) -> "Predictions":
         """The rows of a table that took no part in training, ready to receive predictions."""
         if labels is None:
             labels = np.full((len(dataset.corpus), len(heads)), -1)
         truth = Truth(heads, labels, dataset.dialogue)
-        return cls(dataset.ids(id_column), truth, dataset.dialogue, np.zeros(len(labels), np.int64), {}, {})
+        folds = np.zeros(len(labels), np.int64)
+        return cls(dataset.ids(id_column), truth, dataset.dialogue, folds, {}, {}, twins, dataset.lines, dataset.order)
 
     @property
     def labelled(self) -> bool:

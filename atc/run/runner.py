@@ -3,85 +3,153 @@
 import asyncio
 import shutil
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from atc.data.task import Task
+from atc.ensemble.metrics import Truth
+from atc.plugin.discovery import Plugin, pack_classes
 from atc.plugin.source import digest
-from atc.plugin.state import building, save_state
+from atc.plugin.state import building, save_state, write_file
 from atc.recipe.load import LoadedRecipe
 from atc.run.brief import Brief, make_brief
+from atc.run.budget import Scheduler
 from atc.run.dispatch import Shared, keep_corpus
+from atc.run.entries import NamedFile
 from atc.run.folder import RunFolder
 from atc.run.jobs import Site
 from atc.run.manifest import Manifest
 from atc.run.pool import Pool, default_workers
 from atc.run.publish import publish
-from atc.run.status import Watcher
+from atc.run.scoring import scoring_seconds
+from atc.run.status import Status, Watcher, watching
 from atc.run.training import Trainer
 from atc.run.tuning import Bench
 
 
 @dataclass(frozen=True)
 class Options:
+    """`started` is when the time budget began. `keep` gives files to write into the run folder, by name."""
+
     data_dir: Path | None = None
     models: Sequence[str] | None = None
-    plugins: Sequence[Path] = ()
+    plugins: Sequence[Plugin] = ()
     workers: int | None = None
     device: str = "auto"
+    started: float = field(default_factory=time.monotonic)
+    keep: Callable[[Brief], dict[str, str]] | None = None
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C came, and the models that had finished were stacked and saved."""
 
 
 def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watcher: Watcher) -> Manifest:
-    started = time.monotonic()
     brief = make_brief(loaded, options.models, options.plugins, options.data_dir, watcher)
-    recipe, task = loaded.recipe, brief.task
+    recipe = loaded.recipe
     # On one thread, the stack's sums come out the same on any number of cores.
     with folder.claim(), threadpool_limits(1):
-        _keep_files(folder, brief)
-        data = _keep_training_rows(folder, task)
-        site = Site(
-            folder=folder.path.resolve(),
-            cache=folder.path.resolve() / "cache",
-            plugin_files=tuple(file.resolve() for file in brief.plugin_files),
-            heads=task.heads,
-            device=options.device,
-            cap_bytes=recipe.cache_gb * 1e9,
-        )
-        trainer = Trainer(
-            entries=dict(brief.entries),
-            stand_in=brief.stand_in,
-            bench=Bench(data, brief.oof.truth, task.groups, task.folds, task.train.corpus.language, recipe.seed),
-            shared=Shared(Pool(site, options.workers or default_workers(), recipe.job_timeout, watcher.note)),
-            watcher=watcher,
-            test_corpus=keep_corpus(site.cache, task.test.corpus) if task.test else None,
-            test_rows=len(task.test.corpus) if task.test else 0,
-            budget=recipe.time_budget,
-            started=started,
-        )
-        asyncio.run(trainer.run())
+        for name, text in options.keep(brief).items() if options.keep else ():
+            write_file(folder / name, text)
+        trainer, scheduler = _trainer(brief, folder, options, watcher), None
+        if recipe.time_budget:
+            scoring = scoring_seconds(brief.judge, brief.oof.truth, recipe.ensembles)
+            scheduler = Scheduler(
+                trainer, recipe.time_budget, options.started, recipe.budget_order == "listed", scoring
+            )
+        try:
+            _run_aside(_watched(trainer, scheduler.run if scheduler else trainer.train_all, options.started))
+        except KeyboardInterrupt:
+            if not (scheduler and scheduler.restored and any(map(trainer.has_result, trainer.entries))):
+                raise
+            watcher.note("Stacking the models that have finished. Ctrl-C again stops at once.")
+            publish(brief, trainer, folder)
+            raise Stopped from None
         return publish(brief, trainer, folder)
 
 
-def _keep_files(folder: RunFolder, brief: Brief) -> None:
-    for entry in (*brief.entries.values(), *([brief.stand_in.entry] if brief.stand_in else [])):
-        for name, source in entry.files.items():
-            if not (copy := folder / name).exists():
-                with building(copy.parent) as partial:
-                    if source.is_dir():
-                        shutil.copytree(source, partial / copy.name, ignore=shutil.ignore_patterns(".git"))
-                    else:
-                        shutil.copyfile(source, partial / copy.name)
-    for file in brief.plugin_files:
+def _run_aside(work: Coroutine[Any, Any, None]) -> None:
+    """Run on a thread of its own, since a notebook's thread already has an event loop."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    with ThreadPoolExecutor(1) as thread:
+        ended = thread.submit(loop.run_until_complete, task)
+        try:
+            # Windows lets Ctrl-C through only between waits.
+            while not wait([ended], 0.2).done:
+                pass
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+            wait([ended])
+            loop.close()
+    ended.result()
+
+
+async def _watched(trainer: Trainer, work: Callable[[], Coroutine[Any, Any, None]], started: float) -> None:
+    def show(status: Status) -> None:
+        trainer.watcher.show(status)
+        # Only a second terminal reads this; a full disk is reported by the job that meets it.
+        with suppress(OSError):
+            write_file(trainer.folder / "status.json", status.model_dump_json())
+
+    tracks = {name: dispatcher.track for name, dispatcher in trainer.dispatchers.items()}
+    try:
+        async with watching(show, tracks, started, trainer.shared.pool.size):
+            await work()
+    finally:
+        await trainer.shared.close()
+
+
+def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher) -> Trainer:
+    recipe, task = brief.loaded.recipe, brief.task
+    entries = (*brief.entries.values(), *([brief.stand_in.entry] if brief.stand_in else []))
+    files = {name: file for entry in entries for size in entry.sizes for name, file in size.files.items()}
+    _keep_files(folder, files, brief.plugin_files)
+    site = Site(
+        folder=folder.path.resolve(),
+        cache=folder.path.resolve() / "cache",
+        plugin_files=tuple(file.resolve() for file in brief.plugin_files),
+        heads=task.heads,
+        device=options.device,
+        cap_bytes=recipe.cache_gb * 1e9,
+        classes=pack_classes([kind for kind in options.plugins if isinstance(kind, type)]),
+        borrowed={name: file.path.resolve().as_posix() for name, file in files.items() if not file.kept},
+    )
+    truth = Truth(task.heads, task.labels, task.train.dialogue[task.rows])
+    data = _keep_training_rows(folder, task)
+    return Trainer(
+        entries=dict(brief.entries),
+        stand_in=brief.stand_in,
+        bench=Bench(data, truth, task.groups, task.folds, task.scheme, task.reading.language, recipe.seed),
+        shared=Shared(Pool(site, options.workers or default_workers(), recipe.job_timeout, watcher.note)),
+        watcher=watcher,
+        test_corpus=keep_corpus(site.cache, task.test.corpus) if task.test else None,
+        test_rows=len(task.test.corpus) if task.test else 0,
+    )
+
+
+def _keep_files(folder: RunFolder, files: dict[str, NamedFile], plugin_files: list[Path]) -> None:
+    for name, (source, kept) in files.items():
+        if kept and not (copy := folder / name).exists():
+            with building(copy.parent) as partial:
+                if source.is_dir():
+                    shutil.copytree(source, partial / copy.name, ignore=shutil.ignore_patterns(".git"))
+                else:
+                    shutil.copyfile(source, partial / copy.name)
+    for file in plugin_files:
         (folder / "plugins").mkdir(exist_ok=True)
         (folder / "plugins" / file.name).write_bytes(file.read_bytes())
 
 
 def _keep_training_rows(folder: RunFolder, task: Task) -> str:
     arrays = {"rows": task.rows, "labels": task.labels, "groups": task.groups, "folds": task.folds}
-    key = digest(task.train.corpus.digest, arrays, [head.size for head in task.heads])
+    key = digest(task.train.corpus.digest, arrays, [(head.name, head.classes) for head in task.heads])
     if not (folder / "data" / key).exists():
         with building(folder / "data" / key) as partial:
             save_state(arrays, partial)

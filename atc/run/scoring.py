@@ -1,21 +1,24 @@
 """Stack the trained models and score every row of the leaderboard."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from atc.ensemble.bootstrap import interval
-from atc.ensemble.metrics import Metric
-from atc.ensemble.stack import Ensemble, choose_ensemble, losses_without, stack
-from atc.ensemble.thresholds import cross_fitted_decisions, decide, pick_thresholds
-from atc.plugin.source import core_digest, digest, metric_digest
+from atc.ensemble.decisions import Judge, Rule
+from atc.ensemble.metrics import Truth
+from atc.ensemble.stack import Contest, Ensemble, losses_without, stack
+from atc.ensemble.trust import Trust, measure_trust
+from atc.plugin.source import CORE, core_digest, digest, metric_digest
 from atc.plugin.state import building, save_state
+from atc.recipe.schema import Method
 from atc.run.manifest import Scores
 from atc.run.results import Predictions, Results
 
-_SCORING_CODE = [f"ensemble/{name}.py" for name in ("blend", "bootstrap", "metrics", "stack", "thresholds")]
+_SCORING_CODE = ["run/scoring.py", *sorted(f"ensemble/{file.name}" for file in (CORE / "ensemble").glob("*.py"))]
 
 
 class Verdict(BaseModel):
@@ -24,20 +27,39 @@ class Verdict(BaseModel):
     scores: dict[str, Scores] = {}
     ranked: Ensemble | None = None
     deployed: Ensemble | None = None
+    trust: Trust | None = None
+
+
+def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method]) -> tuple[float, float]:
+    """About how long scoring takes on this machine: a fixed part, and a part for each model."""
+    values, laps = np.random.default_rng(0).random(50_000, np.float32), []
+    for _ in range(5):
+        started = time.perf_counter()
+        np.exp(values)[np.argsort(values)].cumsum()
+        laps.append(time.perf_counter() - started)
+    biased = judge.class_biases and judge.metric.wants_biases
+    work = sum(
+        (len(truth.labels) + 4000) * (1 if head.size == 2 else 0.3 + head.size / 8)
+        + biased * (head.size > 2) * min(len(truth.labels), 10_000) * min(head.size, 12) * 6
+        for head in truth.heads
+    )
+    each = min(laps) * work / 220 * (1 + len(methods) / 2)
+    return 0.7 + 2.5 * each, each
 
 
 def score_run(
     results: Path,
-    metric: Metric,
+    judge: Judge,
+    methods: Sequence[Method],
     oof: Predictions,
     test: Predictions | None,
     imported: Collection[str],
 ) -> tuple[str, Verdict]:
     """Score the models' probabilities in `oof` and `test`. Returns the name of the stored results too."""
-    inputs = (oof.to_state(), test and test.to_state(), list(oof.proba), sorted(imported))
-    folder = results / digest(inputs, metric_digest(metric), core_digest("run/scoring.py", *_SCORING_CODE))
+    inputs = (oof.to_state(), test and test.to_state(), list(oof.proba), sorted(imported), methods, judge.class_biases)
+    folder = results / digest(inputs, repr(oof.truth.heads), metric_digest(judge.metric), core_digest(*_SCORING_CODE))
     if not folder.exists():
-        verdict, resamples = _score(metric, oof, test, imported)
+        verdict, resamples = _score(judge, methods, oof, test, imported)
         with building(folder) as partial:
             save_state(Results(oof, test, resamples).to_state(), partial)
             (partial / "verdict.json").write_text(verdict.model_dump_json(), "utf-8")
@@ -45,31 +67,33 @@ def score_run(
 
 
 def _score(
-    metric: Metric, oof: Predictions, test: Predictions | None, imported: Collection[str]
+    judge: Judge, methods: Sequence[Method], oof: Predictions, test: Predictions | None, imported: Collection[str]
 ) -> tuple[Verdict, dict[str, np.ndarray]]:
-    truth, names, verdict = oof.truth, list(oof.proba), Verdict()
-    thresholds = {}
+    truth, names, verdict, metric = oof.truth, list(oof.proba), Verdict(), judge.metric
+    rules: dict[str, Rule] = {}
     for name in names:
-        oof.predicted[name] = cross_fitted_decisions(metric, truth, oof.proba[name], oof.folds)
-        thresholds[name] = pick_thresholds(metric, truth, oof.proba[name])
+        oof.predicted[name] = judge.cross_fitted(truth, oof.proba[name], oof.folds)
+        rules[name] = judge.pick(truth, oof.proba[name])
 
     if names:
         members = np.stack([oof.proba[name] for name in names])
-        stacked = stack(metric, truth, members, oof.folds)
-        oof.proba["stack"], oof.predicted["stack"] = stacked.proba, stacked.predicted
-        thresholds["stack"] = stacked.ensemble.thresholds
-        verdict.ranked = stacked.ensemble
-        own = [name not in imported for name in names]
-        if any(own):
-            verdict.deployed = stacked.ensemble if all(own) else choose_ensemble(metric, truth, members[own], oof.folds)
-        if test:
-            test.proba["stack"] = stacked.ensemble.blend.apply(truth.heads, np.stack([test.proba[n] for n in names]))
+        stacks = stack(judge, truth, members, oof.folds, methods)
+        for name, stacked in stacks.items():
+            oof.proba[name], oof.predicted[name], rules[name] = stacked.proba, stacked.predicted, stacked.ensemble
+            if test:
+                test.proba[name] = stacked.ensemble.apply(truth.heads, np.stack([test.proba[n] for n in names]))
+        verdict.ranked = stacks["stack"].ensemble
+        verdict.trust = measure_trust(truth, oof.proba["stack"], oof.predicted["stack"], oof.folds)
+        if all(own := [name not in imported for name in names]):
+            verdict.deployed = verdict.ranked
+        elif any(own):
+            verdict.deployed = Contest(judge, truth, members[own], oof.folds).ensembles(methods)["stack"]
 
-    thresholds["majority"] = [0.5] * len(truth.heads)
+    rules["majority"] = Rule.neutral(truth.heads)
     for rows in filter(None, (oof, test)):
         rows.proba["majority"] = np.tile(truth.heads.prior(truth.labels), (len(rows.ids), 1))
         for name in rows.proba.keys() - rows.predicted.keys():
-            rows.predicted[name] = decide(truth.heads, rows.proba[name], thresholds[name])
+            rows.predicted[name] = rules[name].decide(truth.heads, rows.proba[name])
 
     resamples = {name: oof.resampled(metric, name) for name in oof.proba}
     for name in oof.proba:
@@ -77,12 +101,12 @@ def _score(
             oof=oof.score(metric, name),
             spread=float(np.std(oof.fold_scores(metric, name), ddof=1)),
             interval=interval(resamples[name]),
-            thresholds=thresholds[name],
+            **rules[name].model_dump(include=set(Rule.model_fields)),
         )
         if test and test.labelled:
             scores.test, scores.test_interval = (test.score(metric, name), interval(test.resampled(metric, name)))
     if verdict.ranked:
-        losses = losses_without(metric, truth, members, oof.folds) if len(names) > 1 else [None]
+        losses = losses_without(judge, truth, members, oof.folds) if len(names) > 1 else [None]
         for name, weight, loss in zip(names, verdict.ranked.blend.shares, losses, strict=True):
             verdict.scores[name].weight, verdict.scores[name].loss_without = float(weight), loss
     return verdict, resamples

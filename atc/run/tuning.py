@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import BaseModel
 
-from atc.data.folds import sample_rows
+from atc.data.folds import Scheme, sample_rows
 from atc.data.heads import Labels, Probabilities
 from atc.data.texts import Rows
 from atc.ensemble.blend import fit_logistic
 from atc.ensemble.bootstrap import resampled_scores
+from atc.ensemble.decisions import Judge
 from atc.ensemble.metrics import BUILT_IN, Metric, Truth
-from atc.ensemble.thresholds import decide, pick_thresholds
-from atc.plugin.features import Usage
+from atc.plugin.store import Usage
 from atc.recipe.schema import Range
 from atc.run.dispatch import Dispatcher, held_out
 from atc.run.entries import Entry
@@ -46,16 +46,16 @@ class Bench:
     truth: Truth
     groups: Rows
     folds: Rows
+    scheme: Scheme
     language: str
     seed: int
 
-    @property
-    def fold_count(self) -> int:
-        return int(self.folds.max()) + 1
-
-    def scope(self, sample: int) -> Training:
-        whole = sample >= len(self.folds)
-        return Training(data=self.data) if whole else Training(data=self.data, sample=sample, seed=self.seed)
+    def scope(self, folds: int | None = None, sample: int | None = None) -> Training:
+        """All the rows or a sample, in the run's folds or in fewer."""
+        scheme = self.scheme._replace(parts=min(self.scheme.parts, folds or self.scheme.parts))
+        if sample is None or sample >= len(self.folds):
+            return Training(data=self.data, scheme=scheme)
+        return Training(data=self.data, scheme=scheme, sample=sample, seed=self.seed)
 
     def _outcome(
         self, metric: Metric | None, scope: Training, jobs: Sequence[Fit]
@@ -63,12 +63,12 @@ class Bench:
         """Finished fits' held-out rows together, with their probabilities and decisions."""
         kept = sample_rows(self.groups, self.folds, scope.sample or len(self.folds), scope.seed)
         by_fold = held_out(jobs)
-        rows = np.concatenate([kept[self.folds[kept] == fold] for fold in by_fold])
+        rows = np.concatenate([kept[scope.scheme.held(self.folds[kept], fold)] for fold in by_fold])
         truth, proba = self.truth[rows], np.concatenate(list(by_fold.values()))
         if metric is None:
             # The stack rescales every model, so a trial is not marked down for being over-confident.
             proba = fit_logistic(truth.heads, truth.labels, proba[None]).apply(truth.heads, proba[None])
-        return rows, proba, decide(truth.heads, proba, pick_thresholds(metric or _LOG_LOSS, truth, proba))
+        return rows, proba, Judge(metric or _LOG_LOSS).pick(truth, proba, rough=True).decide(truth.heads, proba)
 
     def score(self, metric: Metric | None, scope: Training, jobs: Sequence[Fit]) -> float:
         rows, proba, predicted = self._outcome(metric, scope, jobs)
@@ -140,14 +140,14 @@ async def tune(entry: Entry, bench: Bench, dispatcher: Dispatcher) -> Tuned:
     from optuna.trial import TrialState
 
     study = new_study(entry, entry.tuning_metric, bench.seed)
-    scope = bench.scope(entry.sample)
-    folds = range(min(entry.tuning_folds, bench.fold_count))
-    steps = [folds] if entry.model.fits_folds_together() else [folds[index : index + 1] for index in folds]
+    scope = bench.scope(entry.folds, entry.sample)
+    steps = dispatcher.batches(entry.default, range(min(entry.tuning_folds, scope.scheme.parts)))
 
-    async def advance(attempt: _Attempt, step: range) -> None:
+    async def advance(attempt: _Attempt, step: list[int]) -> None:
         try:
             if not attempt.jobs:
                 attempt.setup = await dispatcher.prepare(attempt.setup, bench.language)
+                await dispatcher.fetch(attempt.setup)
             jobs = dispatcher.fit_jobs(attempt.setup, scope, step, bench.seed, keep=False)
             attempt.reports += await dispatcher.fit(jobs)
             attempt.jobs += jobs

@@ -28,8 +28,9 @@ async def search_windows(
 ) -> tuple[list[WindowScores], Window]:
     """Every window tried with its score for each seed, and the window with the best mean."""
     entry = replace(entry, default=await dispatcher.prepare(entry.default, bench.language))
+    await dispatcher.fetch(entry.default)
     entry = replace(entry, space={side: turns for side, turns in entry.space.items() if side in SIDES})
-    scope = bench.scope(search.sample)
+    scope = bench.scope(sample=search.sample)
     grid = _grid(entry)
     planned = len(grid) if search.method == "grid" else min(len(grid), search.trials)
     cells: dict[Window, WindowScores] = {}
@@ -45,7 +46,7 @@ async def search_windows(
             track = dispatcher.track
             track.stage = f"window {len(cells) + 1}/{planned}"
             track.left["windows"] = track.estimated / max(1, len(cells)) * (planned - len(cells) - 1)
-            scores = await together(run(window, repeat) for repeat in range(min(search.seeds, bench.fold_count)))
+            scores = await together(run(window, repeat) for repeat in range(min(search.seeds, bench.scheme.parts)))
             cells[window] = WindowScores(window=window, scores=scores)
         return statistics.fmean(cells[window].scores)
 

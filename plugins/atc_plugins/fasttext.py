@@ -14,6 +14,7 @@ class FastText(atc.PerHeadModel):
 
     name = "fasttext"
     window = atc.Window(0, 1)
+    timed = True
 
     class Params(atc.Params):
         learning_rate: float = atc.tuned(0.2, 0.05, 1, log=True, gt=0, about="Initial learning rate.")

@@ -15,7 +15,7 @@ class LightGBM(atc.PerHeadModel):
     """Boosted trees on TF-IDF reduced by SVD, and on the structure of the dialogue."""
 
     name = "lightgbm"
-    stops_early = True
+    stops_early = timed = True
     runtime = "lightgbm"
     window = atc.Window(2, 2)
 

@@ -1,21 +1,21 @@
 from typing import TYPE_CHECKING
 
 import atc
-from atc_plugins.neural.turns import TurnModel
+from atc_plugins.words.model import WordModel
 
 if TYPE_CHECKING:
-    from torch import nn
+    from atc_plugins.words.network import Reader, WordVectors
 
 
-class LSTM(TurnModel):
+class LSTM(WordModel):
     """A bidirectional LSTM over each turn's tokens, max-pooled."""
 
     name = "lstm"
 
-    def reader(self) -> "nn.Module":
-        from atc_plugins.neural.layers import BiLSTMReader
+    def reader(self, texts: atc.Texts, words: "WordVectors") -> "Reader":
+        from atc_plugins.words.recurrent import BiLSTMReader
 
-        return BiLSTMReader(self.params.embedding, self.params.hidden, self.params.layers)
+        return BiLSTMReader(words.size, self.params.hidden, self.params.layers)
 
 
 @atc.hookimpl

@@ -1,15 +1,18 @@
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 
 import atc
-from atc_plugins.encoders.source import EncoderModel
-from atc_plugins.encoders.vectors import FrozenParams
+from atc_plugins.encoders.source import EncoderModel, EncoderParams
+from atc_plugins.encoders.vectors import LAYERS, FrozenParams
+from atc_plugins.finetune import Finetune, FinetuneParams
 from atc_plugins.heads.design import Design, Matrix
-from atc_plugins.heads.logistic import fit_logistic, predict_logistic
+from atc_plugins.heads.logistic import class_weights, fit_logistic
 from atc_plugins.heads.ridge import fit_ridge
+from atc_plugins.heads.timing import product_seconds
 
 # Principal components that the ridge heads keep of a neighbouring turn, and that feed the random features.
 _CONTEXT_COMPONENTS = 96
@@ -23,6 +26,26 @@ class ProbeParams(FrozenParams):
     c: float = atc.tuned(1.0, 0.3, 30, log=True, gt=0, le=1000, about="Inverse strength of the L2 penalty.")
     context_weight: float = atc.tuned(0.3, 0.1, 0.7, ge=0, about="Scale of the neighbouring turns' vectors.")
     relu_features: int = atc.fixed(2048, ge=1, le=16_384, about="Random features of the `relu` head.")
+    pooling: Literal["mean", "attention"] = atc.fixed(
+        "mean", about="`attention` learns a query a head over the token states, in place of `head`."
+    )
+    epochs: int = atc.fixed(8, ge=1, about="Passes that train the attention.")
+
+    @property
+    def attending(self) -> FinetuneParams | None:
+        """Attention needs gradients, so it is a fine-tune of no layers."""
+        if self.pooling != "attention":
+            return None
+        source = {name: getattr(self, name) for name in EncoderParams.model_fields}
+        top = self.source.taps[LAYERS.index(self.layer) % 3]
+        training = {
+            "epochs": self.epochs,
+            "learning_rate": 2e-3,
+            "batch_size": 4096,
+            "drop_words": 0.1,
+            "tied_heads": True,
+        }
+        return FinetuneParams(**source, **training, layers=0, top=top, pooling="attention")
 
 
 @lru_cache(maxsize=1)
@@ -40,10 +63,15 @@ class Probe(EncoderModel):
     tuning_folds = 5
     Params = ProbeParams
     params: ProbeParams
+    explains_by = "attention"
+
+    def __init__(self, params: ProbeParams, heads: atc.Heads, seed: int = 0, device: str = "auto") -> None:
+        super().__init__(params, heads, seed, device)
+        self._attending = Finetune(params.attending, heads, seed, "cpu") if params.attending else None
 
     @classmethod
     def features(cls, params: ProbeParams) -> Sequence[atc.Feature]:
-        return params.features
+        return Finetune.features(params.attending) if params.attending else params.features
 
     def _design(self, texts: atc.Texts) -> Design:
         return Design(texts, self.params.vectors(texts), self.params.context_weight, speakers=0.3)
@@ -64,21 +92,58 @@ class Probe(EncoderModel):
 
     @classmethod
     def fit_folds(cls, models: Sequence[Self], texts: atc.Texts, labels: atc.Labels) -> None:
-        for model, weights in zip(models, models[0]._solve(texts, labels), strict=True):
-            model.weights = weights
-
-    def fit(self, texts: atc.Texts, labels: atc.Labels, dev: atc.Dev | None) -> None:
-        self.weights = self._solve(texts, labels[None])[0]
-
-    def predict(self, texts: atc.Texts) -> atc.Probabilities:
-        design = self._design(texts)
-        if self.params.head == "logistic":
-            return predict_logistic(design, self.heads, self.weights)
-        return self.heads.softmax(self._dense(design) @ self.weights)
+        if models[0]._attending:
+            for model, own in zip(models, labels, strict=True):
+                model.fit(texts[(own >= 0).any(1)], own[(own >= 0).any(1)], None)
+        else:
+            for model, weights in zip(models, models[0]._solve(texts, labels), strict=True):
+                model.weights = weights
 
     @classmethod
-    def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
-        return 0.1 + len(texts) * (3e-5 + 2e-6 * heads.width)
+    def folds_a_job(cls, params: ProbeParams, heads: atc.Heads) -> int:
+        return 1 if params.pooling == "attention" else 5 if heads.width > 16 else super().folds_a_job(params, heads)
+
+    def fit(self, texts: atc.Texts, labels: atc.Labels, dev: atc.Dev | None) -> None:
+        if self._attending:
+            self._attending.fit(texts, labels, None)
+        else:
+            self.weights = self._solve(texts, labels[None])[0]
+
+    def predict(self, texts: atc.Texts) -> atc.Probabilities:
+        if self._attending:
+            return self._attending.predict(texts)
+        design = self._design(texts)
+        logistic = self.params.head == "logistic"
+        return self.heads.softmax(
+            design @ class_weights(self.weights) if logistic else self._dense(design) @ self.weights
+        )
+
+    def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights] | None:
+        return self._attending.explain(texts, classes) if self._attending else None
+
+    def save(self, folder: Path) -> None:
+        (self._attending.save if self._attending else super().save)(folder)
+
+    def load(self, folder: Path) -> None:
+        (self._attending.load if self._attending else super().load)(folder)
+
+    @classmethod
+    def cost(cls, params: ProbeParams, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
+        if params.attending:
+            return Finetune.cost(params.attending, texts, heads, "cpu")
+        rows, size, columns = len(texts), 2 * params.source.checkpoint.size, heads.width - len(heads)
+        if params.head == "logistic":
+            return 0.03 + product_seconds(80 * rows * size * (columns + 4) + 12_000 * rows * columns)
+        size = size if params.head == "ridge" else params.relu_features
+        return 0.03 + product_seconds(size * (0.5 * rows * size + size**2 + 4 * rows * heads.width))
+
+    @classmethod
+    def predict_cost(cls, params: ProbeParams, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
+        if params.attending:
+            return Finetune.predict_cost(params.attending, texts, heads, "cpu")
+        return product_seconds(
+            len(texts) * (3000 * params.relu_features if params.head == "relu" else 4000 * heads.width)
+        )
 
 
 @atc.hookimpl

@@ -6,20 +6,20 @@ import numpy as np
 import atc
 from atc_plugins.encoders.source import EncoderModel
 from atc_plugins.encoders.vectors import FrozenParams
-from atc_plugins.neural import NeuralModel, NeuralParams
-from atc_plugins.text.structure import Speakers, turn_taking
+from atc_plugins.neural.context import ContextModel, ContextParams
+from atc_plugins.text.structure import Speakers
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-class TurnSequence(EncoderModel, NeuralModel):
+class TurnSequence(EncoderModel, ContextModel):
     """A recurrent network over the window's turn vectors, from a frozen pretrained encoder."""
 
     name = "sequence"
     window = atc.Window(3, 3)
 
-    class Params(FrozenParams, NeuralParams):
+    class Params(FrozenParams, ContextParams):
         learning_rate: float = atc.tuned(2e-3, 5e-4, 5e-3, log=True, gt=0, about="Peak learning rate of AdamW.")
         dropout: float = atc.tuned(0.3, 0.1, 0.5, ge=0, lt=1, about="Dropout of the turn vectors.")
         epochs: int = atc.fixed(4, ge=1, about="Most passes; the learning rate falls to zero over them.")
@@ -33,10 +33,10 @@ class TurnSequence(EncoderModel, NeuralModel):
         return params.features
 
     def network(self, texts: atc.Texts) -> "nn.Module":
-        from atc_plugins.neural.layers import ContextHead, WindowNetwork
+        from atc_plugins.neural.layers import WindowNetwork
 
         params = self.params
-        head = ContextHead(3 * params.hidden, turn_taking(texts[:1]).shape[1], self.heads, params.dropout)
+        head = self.head(texts, 3 * params.hidden, params.dropout)
         return WindowNetwork(
             min(params.components, params.vectors(texts).shape[1]), params.hidden, params.dropout, head
         )
@@ -49,7 +49,7 @@ class TurnSequence(EncoderModel, NeuralModel):
         marks = np.stack([rows >= 0, (rows >= 0) & (speaker[rows] == speaker[texts.rows, None])], 2)
         # The vectors have unit length; this brings their components to the scale that the layers start at.
         turns = 8 * self.params.vectors(texts)[seen, : self.params.components]
-        return turns, places, marks.astype(np.float32), before, turn_taking(texts).toarray()
+        return turns, places, marks.astype(np.float32), before, self.extras(texts)
 
     @classmethod
     def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:

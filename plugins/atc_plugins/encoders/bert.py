@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from atc_plugins.encoders.architectures import Architecture, activation_of
 from atc_plugins.encoders.hub import Checkpoint
-from atc_plugins.encoders.network import Slice
+from atc_plugins.encoders.network import Slice, prepack
 from atc_plugins.encoders.weights import Weights
 
 _DROPOUT = 0.1
@@ -26,29 +26,17 @@ def relative_positions(reach: int, size: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
 
 
-class _Prepacked(nn.Module):
-    """A frozen linear layer whose matrix is already in the layout that oneDNN would convert it to on each call."""
-
-    def __init__(self, layer: nn.Linear) -> None:
+class Layer(nn.Module):
+    def __init__(
+        self, weights: Weights, names: Architecture, prefix: str, heads: int, epsilon: float, activation: str
+    ) -> None:
         super().__init__()
-        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 512)
-        self._bias = layer.bias
-
-    def forward(self, states: Tensor) -> Tensor:
-        output: Tensor = torch.ops.mkldnn._linear_pointwise(states, self._matrix, self._bias, "none", [], "")
-        return output
-
-
-class _Layer(nn.Module):
-    def __init__(self, weights: Weights, names: Architecture, prefix: str, checkpoint: Checkpoint) -> None:
-        super().__init__()
-        epsilon = checkpoint.setting("layer_norm_eps", default=names.epsilon)
-        self.heads = checkpoint.setting("encoder_attention_heads", "num_attention_heads", "n_heads")
+        self.heads = heads
         self.project: nn.Module = weights.linear(*(prefix + name for name in names.query_key_value))
         self.mix: nn.Module = weights.linear(prefix + names.mix)
         self.mix_norm = weights.norm(prefix + names.mix_norm, epsilon)
         self.up: nn.Module = weights.linear(prefix + names.up)
-        self.activation = _ACTIVATIONS[activation_of(checkpoint.config)]
+        self.activation = _ACTIVATIONS[activation]
         self.down: nn.Module = weights.linear(prefix + names.down)
         self.norm = weights.norm(prefix + names.norm, epsilon)
 
@@ -81,12 +69,14 @@ class BertSlice(Slice):
         super().__init__(start, stop)
         weights = Weights(checkpoint)
         prefixes = {str(number + 1): names.layer.format(number) for number in range(start, stop)}
+        epsilon = checkpoint.setting("layer_norm_eps", default=names.epsilon)
+        shape = (checkpoint.attention_heads, epsilon, activation_of(checkpoint.config))
         # ALBERT's layers all have one name, and so stay one module.
-        built = {prefix: _Layer(weights, names, prefix, checkpoint) for prefix in dict.fromkeys(prefixes.values())}
+        built = {prefix: Layer(weights, names, prefix, *shape) for prefix in dict.fromkeys(prefixes.values())}
         self.layers = nn.ModuleDict({number: built[prefix] for number, prefix in prefixes.items()})
         relative = None
         if names.positions is None:
-            size = checkpoint.size // checkpoint.setting("num_attention_heads")
+            size = checkpoint.size // checkpoint.attention_heads
             relative = relative_positions(checkpoint.setting("max_relative_position", default=64), size)
         self.register_buffer("relative", relative, persistent=False)
         if start == 0:
@@ -94,7 +84,7 @@ class BertSlice(Slice):
             self.positions = weights.table(names.positions) if names.positions else None
             self.types = weights.table(names.types) if names.types else None
             self.first_position = names.first_position
-            self.norm = weights.norm(names.embedding_norm, checkpoint.setting("layer_norm_eps", default=names.epsilon))
+            self.norm = weights.norm(names.embedding_norm, epsilon)
             widened = names.projection and f"{names.projection}.weight" in weights
             self.widen = weights.linear(str(names.projection)) if widened else nn.Identity()
 
@@ -128,9 +118,4 @@ class BertSlice(Slice):
     def freeze(self, dtype: torch.dtype, device: torch.device) -> None:
         # The embeddings stay as they are: converting a large table costs more than it saves.
         self.eval().requires_grad_(False).to(device)
-        self.layers.to(dtype)
-        if device.type == "cpu" and dtype == torch.bfloat16 and torch.backends.mkldnn.is_available():
-            for layer in self.layers.children():
-                for name, child in layer.named_children():
-                    if isinstance(child, nn.Linear):
-                        setattr(layer, name, _Prepacked(child))
+        prepack(self.layers.to(dtype))

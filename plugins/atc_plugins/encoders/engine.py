@@ -14,18 +14,20 @@ from torch import Tensor
 import atc
 from atc_plugins.encoders.architectures import architecture_of
 from atc_plugins.encoders.hub import Checkpoint
-from atc_plugins.encoders.network import Slice
+from atc_plugins.encoders.network import NoLayers, Slice
 from atc_plugins.encoders.packing import Packs
 from atc_plugins.encoders.pooling import pack_groups, pool_rows, pool_spans, pooling_weights
-from atc_plugins.neural.device import Splitter, find_device, release
+from atc_plugins.neural.device import Splitter, find_device, one_thread, release
 from atc_plugins.neural.loop import to_device
 
 # A CPU is fastest while a batch's activations stay in its cache.
-_BATCH_TOKENS = {"cpu": 512, "cuda": 8192, "mps": 4096}
+BATCH_TOKENS = {"cpu": 512, "cuda": 8192, "mps": 4096}
 
 
 def build_slice(checkpoint: Checkpoint, start: int, stop: int, trained: Mapping[str, NDArray[Any]]) -> Slice:
     """`trained` holds weights that replace the checkpoint's."""
+    if start == stop > 0:
+        return NoLayers(start, stop)
     if names := architecture_of(checkpoint.config):
         from atc_plugins.encoders.bert import BertSlice
 
@@ -35,6 +37,11 @@ def build_slice(checkpoint: Checkpoint, start: int, stop: int, trained: Mapping[
 
         network = AdaptedSlice(checkpoint, start, stop)
     network.load_state_dict({name: torch.as_tensor(array) for name, array in trained.items()}, strict=False)
+    return network
+
+
+def frozen(network: Slice, device: str, *, bf16: bool) -> Slice:
+    network.freeze(torch.bfloat16 if bf16 else torch.float32, find_device(device))
     return network
 
 
@@ -48,20 +55,18 @@ def encode(
     packs: Packs,
     work: atc.Work,
     *,
-    bf16: bool,
     lower: NDArray[np.int16] | None = None,
     states: NDArray[np.int16] | None = None,
     taps: Sequence[int] = (),
     vectors: NDArray[np.float16] | None = None,
 ) -> None:
-    """Run every pack, from the `lower` states if given. Fill `states` with the top layer's token states, or
-    `vectors[taps, rows]` with pooled ones.
+    """Run a frozen slice over every pack, from the `lower` states if given. Fill `states` with the top layer's
+    token states, or `vectors[taps, rows]` with pooled ones.
 
     Each thread runs whole batches on one core, which scales better than splitting every product, and gives the
     same numbers however many threads there are.
     """
     device = find_device(work.device)
-    network.freeze(torch.bfloat16 if bf16 else torch.float32, device)
     splitter = Splitter(device)
 
     @torch.inference_mode()
@@ -87,9 +92,10 @@ def encode(
         batch = packs.owned_by(rows)
         return splitter.run(len(batch), partial(attempt, rows, batch))
 
-    batches = packs.batches(np.arange(len(packs.first_pack)), _BATCH_TOKENS[device.type])
-    with ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
+    batches = packs.batches(np.arange(len(packs.first_pack)), BATCH_TOKENS[device.type])
+    with one_thread(), ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
         for done in accumulate(threads.map(run, batches)):
             atc.report_progress("encoding", done / len(packs.first_pack))
-    network.cpu()
-    release(device)
+    if device.type != "cpu":
+        network.cpu()
+        release(device)

@@ -1,17 +1,20 @@
 """What is computed once for an encoder: its lower layers' token states, and each row's pooled vectors."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
 
 import atc
-from atc_plugins.encoders.packing import Packs
+from atc_plugins.encoders.packing import Packs, lay_out
 from atc_plugins.encoders.source import Encoder
 
 if TYPE_CHECKING:
     from atc_plugins.encoders.network import Slice
+
+_FEW_ROWS = 48
 
 
 class _OnEncoder(atc.Feature):
@@ -39,7 +42,7 @@ class Pretraining(_OnEncoder):
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         layers = self.encoder.checkpoint.depth * self.encoder.pretrain_epochs
-        return 5 * layers * self.encoder.layer_seconds(texts, device)
+        return 1.3 * layers * self.encoder.layer_seconds(texts, device, training=True)
 
 
 def pretraining_of(encoder: Encoder) -> list[atc.Feature]:
@@ -53,6 +56,23 @@ def load_slice(texts: atc.Texts, encoder: Encoder, start: int, stop: int) -> "Sl
     return build_slice(encoder.checkpoint, start, stop, trained)
 
 
+@lru_cache(maxsize=6)
+def _kept_slice(encoder: Encoder, start: int, stop: int) -> "Slice":
+    from atc_plugins.encoders.engine import build_slice, frozen
+
+    return frozen(build_slice(encoder.checkpoint, start, stop, {}), "cpu", bf16=encoder.uses_bf16("cpu"))
+
+
+def _frozen_slice(texts: atc.Texts, feature: _OnEncoder, start: int, stop: int, device: str) -> "Slice":
+    """For a few rows, loading takes longer than encoding, so the slice is kept for the next call."""
+    from atc_plugins.encoders.engine import frozen
+
+    encoder = feature.encoder
+    if len(texts) <= _FEW_ROWS and not encoder.pretrain_epochs and feature.choose_device(device) == "cpu":
+        return _kept_slice(encoder, start, stop)
+    return frozen(load_slice(texts, encoder, start, stop), device, bf16=encoder.uses_bf16(device))
+
+
 class Trunk(_OnEncoder):
     """`states[tokens, size]` after the first `depth` layers, in bf16."""
 
@@ -64,45 +84,43 @@ class Trunk(_OnEncoder):
 
         packs = Packs.of(texts, self.encoder)
         states = work.allocate((len(packs.ids), self.encoder.checkpoint.size), np.int16)
-        encode(
-            load_slice(texts, self.encoder, 0, self.depth),
-            packs,
-            work,
-            bf16=self.encoder.uses_bf16(work.device),
-            states=states,
-        )
+        encode(_frozen_slice(texts, self, 0, self.depth, work.device), packs, work, states=states)
         return {"states": states}
 
     def cost(self, texts: atc.Texts, device: str) -> float:
-        return 2 + self.depth * self.encoder.layer_seconds(texts, device)
+        return self.encoder.pass_seconds(texts, device, self.depth)
 
 
 class Pooled(_OnEncoder):
-    """`vectors[taps, rows, 2 * size]`. It starts from the trunk if a fine-tuned model has cached one."""
+    """`vectors[taps, rows, 2 * size]`. It starts from the trunk if a fine-tuned model has cached one.
+
+    With `apart`, the two texts of a pair are encoded alone, and a row gets their difference and their product.
+    """
 
     parallel = True
+    apart: bool = False
 
     def reuses(self) -> Sequence[atc.Feature]:
-        return [Trunk(encoder=self.encoder, depth=self.encoder.taps[0])]
+        return [] if self.apart else [Trunk(encoder=self.encoder, depth=self.encoder.taps[0])]
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         from atc_plugins.encoders.engine import encode
 
-        encoder, [trunk] = self.encoder, self.reuses()
-        lower = texts.feature(trunk)["states"] if work.has(trunk) else None
-        network = load_slice(texts, encoder, 0 if lower is None else encoder.taps[0], encoder.taps[-1])
+        encoder, corpus, size = self.encoder, texts.corpus, self.encoder.checkpoint.size
+        lower = next((texts.feature(trunk)["states"] for trunk in self.reuses() if work.has(trunk)), None)
+        network = _frozen_slice(texts, self, 0 if lower is None else encoder.taps[0], encoder.taps[-1], work.device)
         network.cached_layer = encoder.taps[0]
-        vectors = work.allocate((len(encoder.taps), len(texts), 2 * encoder.checkpoint.size), np.float16)
-        encode(
-            network,
-            Packs.of(texts, encoder),
-            work,
-            bf16=encoder.uses_bf16(work.device),
-            lower=lower,
-            taps=encoder.taps,
-            vectors=vectors,
-        )
+        vectors = work.allocate((len(encoder.taps), len(texts), 2 * size), np.float16)
+        if self.apart and corpus.second:
+            both = np.empty((len(vectors), 2 * len(texts), 2 * size), np.float16)
+            packs = Packs(**lay_out(atc.Corpus([*corpus.turns, *corpus.second]), encoder))
+            encode(network, packs, work, taps=encoder.taps, vectors=both)
+            for tap, means in enumerate(both[..., :size]):
+                first, second = np.split(means.astype(np.float32), 2)
+                vectors[tap] = np.hstack([np.abs(first - second), first * second])
+        else:
+            encode(network, Packs.of(texts, encoder), work, lower=lower, taps=encoder.taps, vectors=vectors)
         return {"vectors": vectors}
 
     def cost(self, texts: atc.Texts, device: str) -> float:
-        return 2 + self.encoder.checkpoint.depth * self.encoder.layer_seconds(texts, device)
+        return self.encoder.pass_seconds(texts, device, self.encoder.depth)

@@ -3,8 +3,10 @@
 import errno
 import json
 import os
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,14 @@ TIMEOUT_SECONDS = 5
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "merges.txt", "*.index.json")
+_outages: list[Exception] = []
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
 
-    @property
+    @cached_property
     def config(self) -> dict[str, Any]:
         return dict(json.loads((self.folder / "config.json").read_bytes()))
 
@@ -38,27 +41,45 @@ class Checkpoint:
         return int(self.setting("hidden_size", "d_model", "dim", "n_embd"))
 
     @property
+    def attention_heads(self) -> int:
+        return int(self.setting("encoder_attention_heads", "num_attention_heads", "n_heads", "n_head", "num_heads"))
+
+    @property
     def weight_files(self) -> list[Path]:
         return next(filter(None, (sorted(self.folder.glob(pattern)) for pattern in _WEIGHTS)), [])
 
     @property
+    def has_weights(self) -> bool:
+        """Shards are named like `model-00001-of-00003`."""
+        shards = [re.search(r"-of-(\d+)", file.name) for file in self.weight_files]
+        return bool(shards) and len(shards) >= max(int(shard[1]) if shard else 1 for shard in shards)
+
+    @property
     def missing(self) -> str | None:
+        """What it lacks besides weights."""
         if not (self.folder / "config.json").is_file():
             return "config.json"
-        if not self.weight_files:
-            return "model.safetensors or pytorch_model.bin"
         return None if any(any(self.folder.glob(pattern)) for pattern in _VOCABULARIES) else "a tokenizer"
 
 
 def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
-    """A folder as it is; else the cached copy, without asking the hub; else a download."""
+    """A folder as it is; else the cached copy, without asking the hub; else a download of all but the weights."""
     if Path(name).is_absolute():
         checkpoint = Checkpoint(Path(name))
     else:
-        checkpoint = _cached(name, revision) or _download(name, revision)
+        checkpoint = _cached(name, revision) or _download(name, revision, weights=False)
     if checkpoint.missing:
         raise atc.AtcError(f"the encoder {Path(name).name} lacks {checkpoint.missing}")
     return checkpoint
+
+
+def fetch_weights(name: str, checkpoint: Checkpoint) -> bool:
+    """Whether they had to be downloaded."""
+    if checkpoint.has_weights:
+        return False
+    if Path(name).is_absolute() or not _download(name, checkpoint.folder.name, weights=True).has_weights:
+        raise atc.AtcError(f"the encoder {Path(name).name} lacks model.safetensors or pytorch_model.bin")
+    return True
 
 
 def _cached(name: str, revision: str | None) -> Checkpoint | None:
@@ -72,20 +93,24 @@ def _cached(name: str, revision: str | None) -> Checkpoint | None:
     return checkpoint if checkpoint and not checkpoint.missing else None
 
 
-def _download(name: str, revision: str | None) -> Checkpoint:
+def _download(name: str, revision: str | None, *, weights: bool) -> Checkpoint:
     import huggingface_hub
 
     try:
+        # Once the hub has failed to answer, the next encoder does not wait for it again.
+        if _outages:
+            raise _outages[0]
         info = huggingface_hub.HfApi().model_info(name, revision=revision, timeout=TIMEOUT_SECONDS)
         files = [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
-        weights = next(filter(None, ([f for f in files if fnmatch(f, pattern)] for pattern in _WEIGHTS)), [])
+        large = next(filter(None, ([f for f in files if fnmatch(f, pattern)] for pattern in _WEIGHTS)), [])
         small = [file for file in files if any(fnmatch(file, pattern) for pattern in _VOCABULARIES + _SETTINGS)]
         # The config comes last, so that an interrupted download never passes for a whole one.
-        for file in (*small, *weights, "config.json"):
+        for file in (*(large if weights else small), "config.json"):
             path = huggingface_hub.hf_hub_download(name, file, revision=revision, tqdm_class=_progress(name))
     except Exception as error:
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
+        _outages.extend([error] * ("Timeout" in type(error).__name__))
         raise _explain(name, error) from None
     return Checkpoint(Path(path).parent)
 

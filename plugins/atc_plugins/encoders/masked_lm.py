@@ -16,6 +16,7 @@ from atc_plugins.encoders.pooling import MOST_TOKENS
 from atc_plugins.encoders.source import Encoder
 from atc_plugins.encoders.tokenizer import load_tokenizer
 from atc_plugins.encoders.weights import Weights
+from atc_plugins.neural.device import release
 from atc_plugins.neural.loop import Session, trained_tensors
 from atc_plugins.neural.model import NeuralParams
 
@@ -91,11 +92,10 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
         return mean * len(rows)
 
     params = NeuralParams(learning_rate=_LEARNING_RATE, epochs=encoder.pretrain_epochs)
-    with Session(
-        lambda: _MaskedLM(encoder.checkpoint), 0, device, mixed_precision=encoder.precision == "auto"
-    ) as session:
-        head_scale = 20 if session.network.fresh else 1
-        session.train(params, batches, loss, rate_scale=lambda name: head_scale if name.startswith("head") else 1)
-        trained = trained_tensors(session.network.get_submodule("encoder"))
-        trained = {name: tensor.to("cpu", torch.float16) for name, tensor in trained.items()}
-    return {"weights": {name: tensor.numpy() for name, tensor in trained.items()}, "losses": losses}
+    torch.manual_seed(0)
+    session = Session(_MaskedLM(encoder.checkpoint), 0, device, mixed_precision=encoder.precision == "auto")
+    head_scale = 20 if session.network.fresh else 1
+    session.train(params, batches, loss, rate_scale=lambda name: head_scale if name.startswith("head") else 1)
+    trained = trained_tensors(session.network.cpu().get_submodule("encoder"))
+    release(session.device)
+    return {"weights": {name: tensor.half().numpy() for name, tensor in trained.items()}, "losses": losses}

@@ -5,6 +5,7 @@ that is longer than a pack is cut into chunks. A *span* is one turn or chunk in 
 that stand for it, and appears in others only as context.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,8 @@ class _Layout:
     turns: list[int] = field(default_factory=list)
     starts: list[int] = field(default_factory=lambda: [0])
     spans: list[tuple[int, int, int, int, int, bool]] = field(default_factory=list)
+    runs: list[tuple[int, int, int, int]] = field(default_factory=list)
+    _placed: Counter[int] = field(default_factory=Counter)
 
     def _write(self, ids: Sequence[int], kind: int = 0, turn: int = 0) -> int:
         self.ids += ids
@@ -38,6 +41,9 @@ class _Layout:
         return len(self.ids) - self.starts[-1]
 
     def _span(self, row: int, start: int, end: int, mark: int, *, owned: bool) -> None:
+        if owned:
+            self.runs.append((row, self._placed[row], self.starts[-1] + start, end - start))
+            self._placed[row] += end - start
         # An empty text is read as the special token that follows it.
         self.spans.append((len(self.starts) - 1, row, start, max(end, start + 1), mark, owned))
 
@@ -55,6 +61,18 @@ class _Layout:
             last = self._write(marks.tail, 0 if second is None else marks.second_type) - 1
             self._span(row, start, end, 0 if marks.head else last, owned=True)
             self.starts.append(len(self.ids))
+
+    def add_target(self, row: int, ids: list[int], term: list[int], target: range) -> None:
+        """One pack around the `target` tokens, which alone make the row's span."""
+        marks = self.tokenizer
+        term = term[: self.limit // 4]
+        room = self.limit - len(marks.head) - len(marks.middle) - len(marks.tail) - len(term)
+        first = max(0, min(target.start, (target.start + target.stop - room) // 2, len(ids) - room))
+        self._placed[row] = first
+        self.add_text(row, ids[first : first + room], term)
+        pack, _, start, end, mark, _ = self.spans[-1]
+        start, end = (min(end, start + edge - first) for edge in (target.start, target.stop))
+        self.spans[-1] = (pack, row, start, max(end, start + 1), mark, True)
 
     def _add_pack(self, turns: Sequence[tuple[int, list[int], bool]]) -> None:
         start = self._write(self.tokenizer.head)
@@ -104,6 +122,10 @@ def _nearest(tokens: list[list[int]], turns: range, room: int) -> Iterator[tuple
         yield turn, ids
 
 
+def _truncated(ids: list[int], most: int) -> list[int]:
+    return ids if len(ids) <= most else ids[: most - most // 4] + ids[-(most // 4) :]
+
+
 def _chunks(ids: list[int], room: int) -> list[list[int]]:
     count = max(1, -(-len(ids) // max(room, 1)))
     return [ids[len(ids) * n // count : len(ids) * (n + 1) // count] for n in range(count)]
@@ -116,10 +138,16 @@ def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
     layout = _Layout(tokenizer, min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens)
     tokens = tokenizer.encode(corpus.turns)
     seconds: Sequence[list[int] | None] = tokenizer.encode(corpus.second) if corpus.second else [None] * len(tokens)
+    if (most := encoder.truncate) and not corpus.target:
+        tokens, seconds = [_truncated(ids, most) for ids in tokens], [ids and _truncated(ids, most) for ids in seconds]
     causal = corpus.dialogue is not None and corpus.max_after is not None
     # Only atc's own layers take a turn-causal mask; other encoders never get a later turn at all.
     singly = causal and architecture_of(checkpoint.config) is None
-    if corpus.dialogue is None:
+    if corpus.target:
+        for row, ((first, stop), offsets) in enumerate(zip(corpus.target, tokenizer.offsets(corpus.text), strict=True)):
+            inside = [n for n, (start, end) in enumerate(offsets) if start < stop and end > first] or [0]
+            layout.add_target(row, tokens[row], seconds[row] or [], range(inside[0], inside[-1] + 1))
+    elif corpus.dialogue is None:
         for row, (ids, second) in enumerate(zip(tokens, seconds, strict=True)):
             layout.add_text(row, ids, second)
     else:
@@ -136,6 +164,7 @@ def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
         "turns": np.array(layout.turns, np.int16) if causal and not singly else None,
         "starts": np.array(layout.starts, np.int64),
         "spans": spans,
+        "runs": np.array(layout.runs, np.int64),
         "span_starts": np.searchsorted(spans[:, 0], np.arange(len(layout.starts))),
         "first_pack": owned[np.searchsorted(owned[:, 1], np.arange(len(corpus))), 0],
         "pack_count": np.bincount(owned[:, 1], minlength=len(corpus)),
@@ -154,6 +183,7 @@ class Packs:
     """A corpus laid out. Pack `p` is `ids[starts[p]:starts[p + 1]]`; a row owns consecutive packs.
 
     `spans` has the columns pack, row, start, end, the position of the span's special token, and owned.
+    `runs` has a row, the number of one of its tokens, that token's place in `ids`, and how many follow it there.
     """
 
     ids: NDArray[np.int32]
@@ -161,6 +191,7 @@ class Packs:
     turns: NDArray[np.int16] | None
     starts: atc.Rows
     spans: atc.Rows
+    runs: atc.Rows
     span_starts: atc.Rows
     first_pack: atc.Rows
     pack_count: atc.Rows

@@ -36,8 +36,16 @@ class Tokenizer:
             one.ids for batch in batches for one in self._backend.encode_batch_fast(batch, add_special_tokens=False)
         ]
 
+    def offsets(self, strings: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """The characters of each token."""
+        batches = (strings[start : start + _BATCH] for start in range(0, len(strings), _BATCH))
+        return [one.offsets for batch in batches for one in self._backend.encode_batch(batch, add_special_tokens=False)]
 
-@lru_cache(maxsize=1)
+    def sentence_ends(self, marks: Sequence[str]) -> list[int]:
+        return [ids[-1] for ids in self.encode([*marks, *(f"a{mark}" for mark in marks)]) if ids]
+
+
+@lru_cache(maxsize=3)
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     return Tokenizer(checkpoint)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 import atc
 from atc_plugins.encoders.features import Pooled, pretraining_of
 from atc_plugins.encoders.source import Encoder, EncoderParams
+from atc_plugins.heads.timing import product_seconds
 
 Layer = Literal["low", "middle", "top", "all"]
 LAYERS: tuple[Layer, ...] = ("low", "middle", "top", "all")
@@ -19,13 +20,18 @@ class FrozenParams(EncoderParams):
     layer: Layer = atc.tuned(
         "all", choices=LAYERS, about="States at two thirds of the depth, at five sixths, at the top, or their mean."
     )
+    apart: bool = atc.fixed(False, about="Encode the two texts of a pair alone and compare them.")
 
     @property
     def features(self) -> Sequence[atc.Feature]:
-        return [*pretraining_of(self.source), Pooled(encoder=self.source)]
+        return [
+            *pretraining_of(self.source),
+            Pooled(encoder=self.source, apart=self.apart),
+            Components(encoder=self.source, layer=self.layer, apart=self.apart),
+        ]
 
     def vectors(self, texts: atc.Texts) -> NDArray[np.float32]:
-        return np.asarray(texts.feature(Components(encoder=self.source, layer=self.layer))["vectors"])
+        return np.asarray(texts.feature(self.features[-1])["vectors"])
 
 
 class Components(atc.Feature):
@@ -36,10 +42,11 @@ class Components(atc.Feature):
 
     encoder: Encoder
     layer: Layer
+    apart: bool = False
     max_rows: int = 20_000
 
     def _raw(self, texts: atc.Texts, rows: slice) -> NDArray[np.float32]:
-        pooled = texts.feature(Pooled(encoder=self.encoder))["vectors"][:, rows]
+        pooled = texts.feature(Pooled(encoder=self.encoder, apart=self.apart))["vectors"][:, rows]
         return np.asarray(
             pooled.mean(0, np.float32) if self.layer == "all" else pooled[LAYERS.index(self.layer)], np.float32
         )
@@ -59,3 +66,10 @@ class Components(atc.Feature):
             rows = slice(start, start + _CHUNK_ROWS)
             vectors[rows] = (self._raw(texts, rows) - state["mean"]) @ axes
         return {"vectors": vectors}
+
+    def reuses(self) -> Sequence[atc.Feature]:
+        return [Pooled(encoder=self.encoder, apart=self.apart)]
+
+    def cost(self, texts: atc.Texts, device: str) -> float:
+        size = 2 * self.encoder.checkpoint.size
+        return product_seconds(size**2 * (3 * len(texts) + 20 * size)) + 3e-8 * size * len(texts)

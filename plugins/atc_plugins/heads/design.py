@@ -49,6 +49,15 @@ class Design:
         scales = [_squares(block).sum() / block.shape[1] for block in self.blocks]
         return np.concatenate([np.outer(_squares(self.turns), scales).ravel(), _squares(self.extra)])
 
+    def sparse(self) -> Any:
+        """The matrix itself, for sparse features."""
+        blocks = sparse.hstack([block @ self.turns for block in self.blocks], "csr")
+        if len(self.blocks) > 1:
+            blocks = blocks[:, np.arange(self._split).reshape(len(self.blocks), -1).T.ravel()]
+        matrix = sparse.hstack([blocks, self.extra], "csr", np.float64)
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+        return matrix
+
     def dense(self, own_columns: int, context_columns: int) -> Matrix:
         """The matrix itself, for dense features; each block keeps its first columns only."""
         context = [block @ self.turns[:, :context_columns] for block in self.blocks[1:]]

@@ -8,16 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 import atc
+from atc_plugins.heads.bayes import log_ratios
 from atc_plugins.heads.design import Design, Matrix
 
 TOLERANCE = 5e-3
 MAX_ITERATIONS = 150
 _MAX_WEIGHTS = 16_000_000
 _CONSTANT_PENALTY = 0.01
+_LEAST_RATIO = 0.3
 
 
-def fit_logistic(design: Design, heads: atc.Heads, labels: atc.Labels, penalty: float) -> list[list[Matrix]]:
-    """Weights by fold and head for `labels[folds, rows, heads]`. A two-class head has a single column."""
+def fit_logistic(
+    design: Design, heads: atc.Heads, labels: atc.Labels, penalty: float, *, bayes: bool = False
+) -> list[list[Matrix]]:
+    """Weights by fold and head for `labels[folds, rows, heads]`. A two-class head has a single column.
+
+    With `bayes`, a column's penalty falls with the square of its log-count ratio, which is the same as scaling it.
+    """
     weights: list[list[Matrix]] = [[np.empty(0, np.float32)] * len(heads) for _ in labels]
     for size in {head.size for head in heads}:
         problems = [(fold, h) for fold in range(len(labels)) for h, head in enumerate(heads) if head.size == size]
@@ -25,18 +32,15 @@ def fit_logistic(design: Design, heads: atc.Heads, labels: atc.Labels, penalty: 
         step = max(1, _MAX_WEIGHTS // (max(design.width, labels.shape[1]) * columns))
         for start in range(0, len(problems), step):
             batch = problems[start : start + step]
-            solved = _solve(design, np.stack([labels[fold, :, h] for fold, h in batch], 1), columns, penalty)
+            solved = _solve(design, np.stack([labels[fold, :, h] for fold, h in batch], 1), columns, penalty, bayes)
             for number, (fold, h) in enumerate(batch):
                 weights[fold][h] = solved[:, number].copy()
     return weights
 
 
-def predict_logistic(design: Design, heads: atc.Heads, weights: list[Matrix]) -> atc.Probabilities:
-    scores = design @ np.concatenate(weights, 1)
-    # A two-class head's column is its positive class's log-odds against a zero.
-    starts = np.cumsum([0, *(head.shape[1] for head in weights[:-1])])
-    binary = [start for start, head in zip(starts, heads, strict=True) if head.size == 2]
-    return heads.softmax(np.insert(scores, binary, 0, axis=1))
+def class_weights(weights: list[Matrix]) -> Matrix:
+    """`[columns, all classes]`. A two-class head's one column is its positive class's log-odds against a zero."""
+    return np.hstack([np.pad(head, ((0, 0), (1, 0))) if head.shape[1] == 1 else head for head in weights])
 
 
 def _probabilities(scores: Matrix) -> Matrix:
@@ -53,12 +57,16 @@ def _dot(left: Matrix, right: Matrix) -> Matrix:
     return np.asarray(by_column.reshape(left.shape[1:]).sum(1, keepdims=True))
 
 
-def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: float) -> Matrix:
+def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: float, bayes: bool) -> Matrix:
     rows, problems = labels.shape
     shape = (design.width, problems, columns)
     known = (labels >= 0)[..., None].astype(np.float32)
     target = (labels[..., None] == (1 if columns == 1 else np.arange(columns))).astype(np.float32)
     ridge = np.full((design.width, 1, 1), penalty, np.float32)
+    if bayes:
+        counts = design.transposed(np.concatenate([target, known], 2).reshape(rows, -1)).reshape(*shape[:2], -1)
+        own, every = counts[..., :-1], counts[..., -1:]
+        ridge = ridge / (_LEAST_RATIO**2 + (log_ratios(own, every, 1) - log_ratios(every - own, every, 1)) ** 2)
     ridge[-1] = _CONSTANT_PENALTY
     scale = 1 / (ridge + design.column_squares()[:, None, None] * np.float32(0.15 / columns))
 

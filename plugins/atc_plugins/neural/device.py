@@ -1,6 +1,8 @@
 """Where torch computes, and at what precision."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -8,6 +10,8 @@ import torch
 import atc
 
 T = TypeVar("T")
+_users: list[int] = []
+_lock = threading.Lock()
 
 
 def find_device(requested: str) -> torch.device:
@@ -27,10 +31,18 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def operations_a_second(requested: str, *, bf16: bool) -> float:
-    """A rough rate for one core or one GPU on transformer layers."""
-    device = find_device(requested)
-    return {"cuda": 2e13, "mps": 1.5e12}.get(device.type, 3.5e11 if bf16 else 8e10)
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """atc gives each of its own threads a core. The caller's setting comes back when the last of them is done."""
+    with _lock:
+        _users.append(_users[0] if _users else torch.get_num_threads())
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _lock:
+            before = _users.pop()
+            torch.set_num_threads(1 if _users else before)
 
 
 def release(device: torch.device) -> None:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 import atc
 from atc_plugins.neural.loop import Perturbation
@@ -11,8 +12,9 @@ class ContextHead(nn.Module):
     """Logits from a row's vector, which may differ by head, and from its turn-taking indicators."""
 
     owner: Tensor
+    common: Tensor
 
-    def __init__(self, size: int, indicators: int, heads: atc.Heads, dropout: float) -> None:
+    def __init__(self, size: int, indicators: int, heads: atc.Heads, dropout: float, *, tied: bool = False) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
         self.vectors = nn.Linear(size, heads.width)
@@ -20,51 +22,32 @@ class ContextHead(nn.Module):
         nn.init.zeros_(self.indicators.weight)
         owner = torch.tensor([number for number, head in enumerate(heads) for _ in head.classes])
         self.register_buffer("owner", owner, persistent=False)
+        kinds = [(head.classes, name) for head in heads for name in head.classes]
+        numbers = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
+        self.register_buffer("common", torch.tensor([numbers[kind] for kind in kinds]), persistent=False)
+        self.tied = nn.Linear(size, len(numbers), bias=False) if tied else None
 
     def forward(self, vectors: Tensor, indicators: Tensor) -> Tensor:
         """`vectors` is `[rows, 1 or heads, size]`."""
         with torch.autocast(vectors.device.type, enabled=False):
-            logits = self.vectors(self.dropout(vectors.float()))
+            weights = self.vectors.weight + (self.tied.weight[self.common] if self.tied else 0)
+            logits = functional.linear(self.dropout(vectors.float()), weights, self.vectors.bias)
             owner = self.owner.clamp(max=logits.shape[1] - 1).expand(len(logits), 1, -1)
             output: Tensor = logits.gather(1, owner)[:, 0] + self.indicators(indicators)
         return output
 
 
-class TurnNetwork(nn.Module):
-    def __init__(self, vocabulary: int, size: int, dropout: float, reader: nn.Module, head: ContextHead) -> None:
+class FinalConvolution(nn.Module):
+    """A residual convolution along the dimensions of each pooled vector."""
+
+    def __init__(self, channels: int = 4) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocabulary, size, padding_idx=0)
-        nn.init.normal_(self.embedding.weight, std=0.1)
-        self.perturbation = Perturbation()
-        self.dropout = nn.Dropout(dropout)
-        self.reader = reader
-        self.head = head
+        self.filters = nn.Linear(3, channels)
+        self.merge = nn.Linear(channels, 1)
 
-    def forward(self, bands: list[Tensor], blocks: Tensor, indicators: Tensor) -> Tensor:
-        turns = torch.cat([self.reader(self.dropout(self.perturbation(self.embedding(ids))), ids > 0) for ids in bands])
-        logits: Tensor = self.head(torch.einsum("brt,thd->rhbd", blocks, turns).flatten(2), indicators)
-        return logits
-
-
-class BiLSTMReader(nn.Module):
-    """Max-pooled states. Each row is reversed within its own length, which is faster than packing."""
-
-    def __init__(self, size: int, hidden: int, layers: int) -> None:
-        super().__init__()
-        sizes = [size] + [2 * hidden] * (layers - 1)
-        self.forwards = nn.ModuleList(nn.LSTM(n, hidden, batch_first=True) for n in sizes)
-        self.backwards = nn.ModuleList(nn.LSTM(n, hidden, batch_first=True) for n in sizes)
-
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        steps = torch.arange(mask.shape[1], device=mask.device)
-        mirror = torch.where(mask, mask.sum(1, keepdim=True) - 1 - steps, steps)[..., None]
-
-        def reverse(values: Tensor) -> Tensor:
-            return values.gather(1, mirror.expand_as(values))
-
-        for onward, backward in zip(self.forwards, self.backwards, strict=True):
-            states = torch.cat([onward(states)[0], reverse(backward(reverse(states))[0])], 2)
-        return states.masked_fill(~mask[..., None], -1).max(1, keepdim=True).values
+    def forward(self, vectors: Tensor) -> Tensor:
+        output: Tensor = self.merge(self.filters(functional.pad(vectors, (1, 1)).unfold(-1, 3, 1)).relu())
+        return vectors + output[..., 0]
 
 
 class WindowNetwork(nn.Module):

@@ -1,31 +1,35 @@
 """The one training loop: warm-up and decay, accumulation, FGM, early stopping, and smaller batches on demand."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 import atc
-from atc_plugins.neural.device import Splitter, find_device, has_bf16, release
+from atc_plugins.neural.device import Splitter, find_device, has_bf16
 from atc_plugins.neural.model import NeuralParams
 
 Loss = Callable[[atc.Rows], Tensor]
+# A checkpoint that weighs less than this beside the best is not worth its time.
+_LEAST_SHARE = 0.02
 
 
 class Perturbation(nn.Module):
-    """Put this where a network's input vectors pass, and the `adversarial` parameter pushes them (FGM)."""
+    """Put this where a network's input vectors pass, for `adversarial` to push and `drop_words` to zero them."""
 
     watching = False
+    drop = 0.0
     seen: list[Tensor]
     pushes: list[Tensor]
 
     def forward(self, vectors: Tensor) -> Tensor:
+        if self.training and self.drop:
+            vectors = vectors * (torch.rand(*vectors.shape[:-1], 1, device=vectors.device) >= self.drop)
         if not self.watching:
             return vectors
         if self.pushes:
@@ -34,17 +38,20 @@ class Perturbation(nn.Module):
         return vectors + self.seen[-1]
 
 
-def heads_loss(heads: atc.Heads, logits: Tensor, labels: atc.Labels) -> Tensor:
-    """Cross-entropy, summed over rows and averaged over heads. Unannotated labels add nothing."""
-    targets = torch.tensor(labels, device=logits.device)
-    losses = [
-        functional.cross_entropy(logits[:, block].float(), targets[:, head], ignore_index=-1, reduction="sum")
-        for head, block in enumerate(heads.blocks)
-    ]
-    return torch.stack(losses).mean()
+class Check(NamedTuple):
+    """How the network does on the dev fold."""
+
+    loss: float
+    f1: float
+
+
+Checkpoint = tuple[dict[str, Tensor], float]
+"""Weights, and their share of the model's probabilities."""
 
 
 def to_device(value: Any, device: torch.device) -> Any:
+    if isinstance(value, dict):
+        return {name: to_device(item, device) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_device(item, device) for item in value]
     return torch.as_tensor(value, device=device) if isinstance(value, np.ndarray | Tensor) else value
@@ -58,23 +65,16 @@ def trained_tensors(network: nn.Module) -> dict[str, Tensor]:
 
 
 class Session:
-    """A network on its device. Leaving the `with` block frees both."""
+    """A network on its device. `done` is the share of its training that lies behind it."""
 
-    def __init__(self, build: Callable[[], nn.Module], seed: int, device: str, *, mixed_precision: bool) -> None:
-        torch.manual_seed(seed)
+    def __init__(self, network: nn.Module, seed: int, device: str, *, mixed_precision: bool) -> None:
         self.device = find_device(device)
-        self.network = build().to(self.device)
+        self.network: Any = network.to(self.device)
+        self.done = 0.0
         self._random = np.random.default_rng(seed)
         self._compact = mixed_precision
         self._bf16 = mixed_precision and has_bf16(self.device)
         self._splitter = Splitter(self.device)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        del self.network
-        release(self.device)
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16)
@@ -83,6 +83,12 @@ class Session:
         with self._precision():
             output: Tensor = self.network(*to_device(inputs, self.device))
         return output
+
+    def call(self, method: Callable[..., Tensor], inputs: Sequence[Any]) -> Tensor:
+        """Another method of the network, at rest."""
+        self.network.eval()
+        with torch.no_grad(), self._precision():
+            return method(*to_device(inputs, self.device)).float().cpu()
 
     def weights(self) -> dict[str, Tensor]:
         return {
@@ -114,33 +120,57 @@ class Session:
         params: NeuralParams,
         batches: Callable[[np.random.Generator], list[atc.Rows]],
         loss: Loss,
-        dev_loss: Callable[[], float] | None = None,
+        check: Callable[[], Check] | None = None,
         rate_scale: Callable[[str], float] = lambda _: 1.0,
-    ) -> None:
-        """Minimise `loss`, a sum over a batch's rows, and end with the weights that had the least `dev_loss`."""
-        optimizer = self._optimizer(params, rate_scale)
-        best, best_loss, stale = None, math.inf, 0
+    ) -> list[Checkpoint]:
+        """Minimise `loss`, a sum over a batch's rows. Returns the best checkpoint, or the last few by their F1."""
+        for point in self._points("drop_words") if params.drop_words else ():
+            point.drop = params.drop_words
+        recent: deque[tuple[dict[str, Tensor], float]] = deque(maxlen=params.checkpoints)
+        least, stale = math.inf, 0
+        for _ in self._validations(params, batches, loss, self._optimizer(params, rate_scale)):
+            if check and params.epochs * params.validations > 1:
+                found = check()
+                badness = found.loss if params.stop_on == "loss" else -found.f1
+                least, stale = min(least, badness), 0 if badness < least else stale + 1
+                if params.checkpoints > 1 or not stale:
+                    recent.append((self.weights(), found.f1))
+                if stale >= params.patience:
+                    break
+        recent = recent or deque([(self.weights(), 0.0)])
+        shares = atc.score_weights([f1 for _, f1 in recent])
+        kept = [n for n in np.argsort(-shares, kind="stable") if shares[n] >= _LEAST_SHARE * shares.max()]
+        return [(recent[n][0], float(shares[n] / shares[kept].sum())) for n in kept]
+
+    def _validations(
+        self,
+        params: NeuralParams,
+        batches: Callable[[np.random.Generator], list[atc.Rows]],
+        loss: Loss,
+        optimizer: torch.optim.Optimizer,
+    ) -> Iterator[None]:
+        """Train, and pause `validations` times an epoch."""
         for epoch in range(params.epochs):
-            self.network.train()
             order = batches(self._random)
             steps = [order[start : start + params.accumulation] for start in range(0, len(order), params.accumulation)]
             # Dividing by the mean size weighs every row alike, however full its batch is.
             rows = sum(map(len, order)) / len(steps)
-            for number, step in enumerate(steps):
-                done = (epoch + (number + 0.5) / len(steps)) / params.epochs
-                rate = done / params.warmup if done < params.warmup else (1 - done) / (1 - params.warmup)
-                for group in optimizer.param_groups:
-                    group["lr"] = group["peak"] * rate
-                self._gradients(step, lambda batch: loss(batch) / rows, params.adversarial)  # noqa: B023
-                self._step(optimizer)
-                atc.report_progress("training", done)
-            if dev_loss and params.epochs > 1:
-                if (current := dev_loss()) < best_loss:
-                    best, best_loss, stale = self.weights(), current, 0
-                elif (stale := stale + 1) >= params.patience:
-                    break
-        if best:
-            self.restore(best)
+            for numbers in filter(len, np.array_split(range(len(steps)), params.validations or 1)):
+                self.network.train()
+                for number in numbers.tolist():
+                    self.done = done = (epoch + (number + 0.5) / len(steps)) / params.epochs
+                    rate = done / params.warmup if done < params.warmup else (1 - done) / (1 - params.warmup)
+                    for group in optimizer.param_groups:
+                        group["lr"] = group["peak"] * rate
+                    self._gradients(steps[number], lambda batch: loss(batch) / rows, params.adversarial)  # noqa: B023
+                    self._step(optimizer)
+                    atc.report_progress("training", done)
+                yield
+
+    def _points(self, option: str) -> list[Perturbation]:
+        if points := [module for module in self.network.modules() if isinstance(module, Perturbation)]:
+            return points
+        raise atc.AtcError(f"`{option}` needs a Perturbation module in the network.")
 
     def _optimizer(self, params: NeuralParams, rate_scale: Callable[[str], float]) -> torch.optim.Optimizer:
         groups = defaultdict(list)
@@ -171,9 +201,7 @@ class Session:
         self._splitter.run(max(map(len, step)), attempt)
 
     def _adversarial(self, batch: atc.Rows, loss: Loss, push: float) -> None:
-        points = [module for module in self.network.modules() if isinstance(module, Perturbation)]
-        if not points:
-            raise atc.AtcError("`adversarial` needs a Perturbation module in the network.")
+        points = self._points("adversarial")
         try:
             for point in points:
                 point.watching, point.seen, point.pushes = True, [], []

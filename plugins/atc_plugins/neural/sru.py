@@ -1,4 +1,4 @@
-"""A bidirectional simple recurrent unit (Lei et al. 2018), with one attention query a head."""
+"""A bidirectional simple recurrent unit (Lei et al. 2018)."""
 
 from typing import Any
 
@@ -6,31 +6,48 @@ import torch
 from torch import Tensor, nn
 
 
-class _Scan(torch.autograd.Function):
-    """`c[t] = forget[t] * c[t-1] + fresh[t]`. Its gradient is the same scan backwards, with no graph a step."""
+def _scan(cells: Tensor, forget: Tensor, *, gradient: bool) -> None:
+    """`cells[t] += forget[t] * cells[t - 1]` in place: onwards in half of the units, backwards in the rest.
+
+    Its gradient is the same scan the other way, with the gate of the step that it comes from.
+    """
+    for own, gates, onward in zip(cells.chunk(2, 2), forget.chunk(2, 2), (not gradient, gradient), strict=True):
+        order = 1 if onward else -1
+        steps, factors = own.unbind()[::order], gates.unbind()[::order]
+        for step, factor, previous in zip(steps[1:], factors[not gradient :], steps, strict=False):
+            step.addcmul_(factor, previous)
+
+
+class _Cell(torch.autograd.Function):
+    """All of a layer after its products. A hand-written gradient needs no graph a step, and few passes over memory."""
 
     @staticmethod
-    def forward(context: Any, forget: Tensor, fresh: Tensor) -> Tensor:
-        cells = fresh.clone(memory_format=torch.contiguous_format)
-        steps, gates = cells.unbind(), forget.unbind()
-        for step in range(1, len(steps)):
-            steps[step].addcmul_(gates[step], steps[step - 1])
-        context.save_for_backward(forget, cells)
-        return cells
+    def forward(context: Any, value: Tensor, forget: Tensor, reset: Tensor) -> Tensor:
+        forget, reset = forget.sigmoid(), reset.sigmoid()
+        cells = torch.addcmul(value, forget, value, value=-1)
+        _scan(cells, forget, gradient=False)
+        squashed = cells.tanh()
+        context.save_for_backward(value, forget, reset, cells, squashed)
+        return torch.lerp(value, squashed, reset)
 
     @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
-        forget, cells = context.saved_tensors
-        slopes = outer.clone(memory_format=torch.contiguous_format)
-        steps, gates = slopes.unbind(), forget.unbind()
-        for step in range(len(steps) - 2, -1, -1):
-            steps[step].addcmul_(gates[step + 1], steps[step + 1])
-        return torch.cat([torch.zeros_like(cells[:1]), slopes[1:] * cells[:-1]]), slopes
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        value, forget, reset, cells, squashed = context.saved_tensors
+        through = outer * reset
+        slopes = torch.ops.aten.tanh_backward(through, squashed)
+        _scan(slopes, forget, gradient=True)
+        by_reset = (squashed - value).mul_(through)
+        by_reset.addcmul_(by_reset, reset, value=-1)
+        # A cell leads its value by `forget * (previous cell - value)`, which spares shifting the cells in time.
+        slopes.addcmul_(slopes, forget, value=-1)
+        by_forget = (cells - value).mul_(slopes)
+        return slopes.add_(outer).sub_(through), by_forget, by_reset
 
 
-def scan(forget: Tensor, fresh: Tensor) -> Tensor:
-    cells: Tensor = _Scan.apply(forget, fresh)  # type: ignore[no-untyped-call]
-    return cells
+def cell(value: Tensor, forget: Tensor, reset: Tensor) -> Tensor:
+    """`[steps, rows, units]` outputs, from the value and the two gates before their sigmoids."""
+    output: Tensor = _Cell.apply(value, forget, reset)  # type: ignore[no-untyped-call]
+    return output
 
 
 class BiSRULayer(nn.Module):
@@ -42,28 +59,7 @@ class BiSRULayer(nn.Module):
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         """`[steps, rows, size]` in and out. Padding adds nothing to a cell, so it cannot reach real steps."""
-        value, forget = self.value(states) * mask, self.forget(states).sigmoid()
-        cells = _mirror(scan(_mirror(forget), _mirror(value - forget * value)))
-        return torch.lerp(value, cells.tanh(), self.reset(states).sigmoid())
-
-
-def _mirror(values: Tensor) -> Tensor:
-    """Reverse the second half of the units in time, so that one scan serves both directions."""
-    onward, backward = values.chunk(2, 2)
-    return torch.cat([onward, backward.flip(0)], 2)
-
-
-class BiSRUReader(nn.Module):
-    def __init__(self, size: int, hidden: int, layers: int, heads: int) -> None:
-        super().__init__()
-        self.layers = nn.ModuleList(BiSRULayer(n, hidden) for n in [size] + [2 * hidden] * (layers - 1))
-        self.norm = nn.LayerNorm(2 * hidden)
-        self.queries = nn.Linear(2 * hidden, heads, bias=False)
-
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        states, mask = states.transpose(0, 1), mask.T[..., None]
-        for layer in self.layers:
-            states = layer(states, mask)
-        states = self.norm(states)
-        attention = self.queries(states).masked_fill(~mask, -torch.inf).softmax(0)
-        return torch.einsum("trh,trd->rhd", attention, states)
+        if torch.is_autocast_enabled(states.device.type):
+            states = states.to(torch.get_autocast_dtype(states.device.type))
+        value = self.value(states)
+        return cell(value * mask.to(value.dtype), self.forget(states), self.reset(states))

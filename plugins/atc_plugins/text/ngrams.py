@@ -1,7 +1,7 @@
 """N-grams, counted once a turn with array arithmetic, and TF-IDF and its SVD on top of the counts."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -22,15 +22,42 @@ def character_ngrams(language: str) -> int:
     return 2 if language.partition("-")[0] in ("zh", "ja", "ko") else 4
 
 
-def _count(symbols: NDArray[np.uint64], lengths: atc.Rows, longest: int) -> Any:
-    """Hashed counts of the n-grams in consecutive rows of symbols."""
-    rows = np.repeat(np.arange(len(lengths), dtype=np.uint64), lengths)
-    hashes, cells = np.zeros(len(symbols), np.uint64), []
+def _hashes(symbols: NDArray[np.uint64], longest: int) -> Iterator[NDArray[np.uint64]]:
+    """For each length from 1, the hash of the n-gram that starts at each symbol."""
+    hashes = np.zeros(len(symbols), np.uint64)
     for skip in range(min(longest, len(symbols))):
         size = len(symbols) - skip
         hashes = (hashes[:size] ^ (hashes[:size] >> np.uint64(29)) ^ (symbols[skip:] + np.uint64(1))) * _MULTIPLIER
-        within = rows[:size] == rows[skip:]
-        cells.append(rows[:size][within] << np.uint64(_BITS) | hashes[within] >> np.uint64(64 - _BITS))
+        yield hashes >> np.uint64(64 - _BITS)
+
+
+def _word_symbols(words: Sequence[str]) -> NDArray[np.uint32]:
+    return np.array([zlib.crc32(word.encode(errors="replace")) for word in words], np.uint32)
+
+
+def _character_symbols(string: str) -> NDArray[np.uint32]:
+    return np.frombuffer(string.encode("utf-32-le", "replace"), np.uint32)
+
+
+def _padded(corpus: atc.Corpus, strings: Sequence[str]) -> list[str]:
+    """Each string in lower case between spaces, with a space for each character that cleaning drops."""
+    if corpus.segmenter.drops:
+        kept = ([" "] * len(string) for string in strings)
+        blanked = []
+        for letters, string, places in zip(kept, strings, corpus.segmenter.places(strings), strict=True):
+            for start, end in places:
+                letters[start:end] = string[start:end]
+            blanked.append("".join(letters))
+        strings = blanked
+    return [f" {string.lower()} " for string in strings]
+
+
+def _count(symbols: NDArray[np.uint64], lengths: atc.Rows, longest: int) -> Any:
+    """Hashed counts of the n-grams in consecutive rows of symbols."""
+    rows, cells = np.repeat(np.arange(len(lengths), dtype=np.uint64), lengths), []
+    for skip, hashes in enumerate(_hashes(symbols, longest)):
+        within = rows[: len(hashes)] == rows[skip:]
+        cells.append(rows[skip:][within] << np.uint64(_BITS) | hashes[within])
     keys, counts = np.unique(np.concatenate(cells or [rows]).astype(np.int64), return_counts=True)
     starts = np.searchsorted(keys >> _BITS, np.arange(len(lengths) + 1)).astype(np.int32)
     columns = (keys & ((1 << _BITS) - 1)).astype(np.int32)
@@ -47,11 +74,10 @@ class NGramCounts(atc.Feature):
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         if self.unit == "words":
             tokens = texts.feature(Tokens(part=self.part))
-            codes = np.array([zlib.crc32(word.encode(errors="replace")) for word in tokens["vocabulary"]], np.uint32)
-            symbols, starts = codes[tokens["ids"]], tokens["starts"]
+            symbols, starts = _word_symbols(tokens["vocabulary"])[tokens["ids"]], tokens["starts"]
         else:
-            strings = [f" {string.lower()} " for string in strings_of(texts.corpus, self.part)]
-            symbols = np.frombuffer("".join(strings).encode("utf-32-le", "replace"), np.uint32)
+            strings = _padded(texts.corpus, strings_of(texts.corpus, self.part))
+            symbols = _character_symbols("".join(strings))
             starts = np.cumsum([0, *map(len, strings)])
         edges = np.searchsorted(starts, np.arange(_CHUNK_SYMBOLS, starts[-1], _CHUNK_SYMBOLS))
         bounds = sorted({0, *edges.tolist(), len(starts) - 1})
@@ -92,6 +118,24 @@ class TfIdf(atc.Feature):
             block.data /= np.repeat(norms, np.diff(block.indptr))
             blocks.append(block)
         return {"matrix": sparse.hstack(blocks, "csr", np.float32)}
+
+    def attribution(self, texts: atc.Texts, row: int) -> tuple[atc.Rows, Any]:
+        """A row's columns, and a sparse `[those, characters]` matrix that spreads each one's value over its n-grams."""
+        corpus, text = texts.corpus, texts.corpus.text[row]
+        words = _word_symbols(corpus.segmenter.split([text])[0]), corpus.segmenter.places([text])[0], self.words
+        symbols = _character_symbols(_padded(corpus, [text])[0])
+        characters = symbols, [(max(0, n - 1), n) for n in range(len(symbols))], self.characters
+        values, offset, cells = texts.feature(self)["matrix"][[row]], 0, []
+        kinds = [kind for kind in (words, characters) if kind[2]]
+        for (symbols, places, longest), (columns, _) in zip(kinds, texts.fitted(self)["blocks"], strict=True):
+            for skip, hashes in enumerate(_hashes(symbols.astype(np.uint64), longest)):
+                for first in np.flatnonzero(np.isin(hashes, columns)).tolist():
+                    column = offset + int(np.searchsorted(columns, hashes[first]))
+                    cells += [(column, n) for n in range(places[first][0], min(len(text), places[first + skip][1]))]
+            offset += len(columns)
+        where = np.array(cells, np.int64).reshape(-1, 2).T
+        spread = sparse.csr_array((np.ones(len(cells)), tuple(where)), shape=(offset, len(text)))[values.indices]
+        return values.indices.astype(np.int64), spread.multiply((values.data / spread.sum(1).clip(1))[:, None])
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         return (8e-6 if texts.language == "zh" else 1e-6) * sum(map(len, strings_of(texts.corpus, self.part)))

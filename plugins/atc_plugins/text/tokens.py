@@ -1,50 +1,18 @@
-"""Split text into lower-case tokens. jieba segments runs of Chinese characters, and nothing else."""
+"""Each row's words: as they are, as ids of a fitted vocabulary, and as places in the text."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 import atc
 
 Unit = Literal["words", "characters"]
 Part = Literal["text", "second"]
-
-_LETTERS = r"[[\p{L}\p{M}\p{N}]--\p{Han}]+"
-_TOKEN = regex.compile(rf"(\p{{Han}}+)|({_LETTERS}(?:'{_LETTERS})*|\S)", regex.V1)
-
-
-@cache
-def _segmenter() -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        import jieba
-
-    # Built by hand, since `initialize` logs and keeps a cache in the shared temporary folder.
-    segmenter = jieba.Tokenizer()
-    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    segmenter.initialized = True
-    return segmenter
-
-
-def tokenize(strings: Sequence[str], unit: Unit = "words") -> list[list[str]]:
-    """With `characters`, Chinese is split into single characters; other scripts still into words."""
-
-    @cache
-    def segment(han: str) -> list[str]:
-        return list(han if unit == "characters" or len(han) == 1 else _segmenter().cut(han))
-
-    @cache
-    def split(string: str) -> list[str]:
-        runs = _TOKEN.findall(string.lower())
-        return [token for han, other in runs for token in (segment(han) if han else (other,))]
-
-    return [split(string) for string in strings]
+SENTENCE_ENDS = (".", "!", "?", ";", "。", "！", "？", "；", "…")
 
 
 def strings_of(corpus: atc.Corpus, part: Part) -> list[str]:
@@ -69,7 +37,7 @@ class Tokens(atc.Feature):
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         numbers: dict[str, int] = {}
-        rows = tokenize(strings_of(texts.corpus, self.part), self.unit)
+        rows = texts.corpus.segmenter.split(strings_of(texts.corpus, self.part), self.unit)
         return {
             **ragged([[numbers.setdefault(token, len(numbers)) for token in row] for row in rows]),
             "vocabulary": list(numbers),
@@ -84,10 +52,14 @@ class Tokens(atc.Feature):
 
 
 class TokenSequences(atc.Feature):
-    """Each row as ids of a vocabulary fitted on the training text: 0 pads, 1 is unknown."""
+    """Each row as ids of a vocabulary fitted on the training text: 0 pads, 1 is unknown.
+
+    `words` number the same tokens among those `spelled` out, known or not, of which `ends` marks the sentence ends.
+    """
 
     unit: Unit = "words"
     max_words: int = 50_000
+    min_count: int = 2
 
     def _lists(self, texts: atc.Texts) -> list[list[str]]:
         corpus = texts.corpus
@@ -104,9 +76,32 @@ class TokenSequences(atc.Feature):
 
     def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         counts = Counter(token for row in self._lists(texts) for token in row)
-        return {"vocabulary": [token for token, count in counts.most_common(self.max_words) if count > 1]}
+        return {"vocabulary": [token for token, count in counts.most_common(self.max_words) if count >= self.min_count]}
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         numbers = {token: number for number, token in enumerate(texts.fitted(self)["vocabulary"], 2)}
-        rows = [[numbers.get(token, 1) for token in row] for row in self._lists(texts)]
-        return {**ragged(rows), "size": len(numbers) + 2}
+        spelled: dict[str, int] = {}
+        own = ragged([[spelled.setdefault(token, len(spelled)) for token in row] for row in self._lists(texts)])
+        return {
+            "ids": np.array([numbers.get(token, 1) for token in spelled], np.int32)[own["ids"]],
+            "starts": own["starts"],
+            "size": len(numbers) + 2,
+            "words": own["ids"],
+            "spelled": list(spelled),
+            "ends": np.array([token in SENTENCE_ENDS for token in spelled]),
+        }
+
+
+class Places(atc.Feature):
+    """The `row`, `start` and `end` in its text of each token of `TokenSequences`; -1 for marks and second texts."""
+
+    unit: Unit = "words"
+
+    def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        corpus, nowhere = texts.corpus, [(-1, -1)]
+        rows = [nowhere + row for row in corpus.segmenter.places(corpus.text, self.unit)]
+        if corpus.second is not None:
+            lengths = np.diff(texts.feature(Tokens(unit=self.unit, part="second"))["starts"])
+            rows = [row + nowhere * (1 + length) for row, length in zip(rows, lengths.tolist(), strict=True)]
+        start, end = np.array([place for row in rows for place in row], np.int64).T
+        return {"row": np.repeat(np.arange(len(rows)), [*map(len, rows)]), "start": start, "end": end}

@@ -1,0 +1,1 @@
+"""atc from Python: fitting a table, using the result, and a scikit-learn estimator."""

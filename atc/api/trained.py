@@ -1,0 +1,134 @@
+"""A finished run, as Python code uses it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from atc.data.dataset import Dataset
+from atc.data.heads import Head
+from atc.data.readers.typed import column_table, frame_table
+from atc.data.table import Table
+from atc.deploy.explanation import explain
+from atc.deploy.predictor import Prediction, Predictor
+from atc.deploy.tables import class_columns
+from atc.plugin.discovery import Plugin
+from atc.report import explanations
+from atc.report.audit import Audit
+from atc.report.leaderboard import leaderboard_rows
+from atc.report.runs import Run
+
+Plugins = Sequence[Plugin | str]
+
+
+def as_plugins(plugins: Plugins) -> list[Plugin]:
+    return [Path(plugin) if isinstance(plugin, str) else plugin for plugin in plugins]
+
+
+def as_table(name: str, rows: Any, columns: Sequence[str]) -> Table:
+    """A data frame, a list of dicts, or rows without names, whose cells then go to `columns` in order."""
+    if hasattr(rows, "columns") or isinstance(rows, Mapping):
+        return frame_table(name, rows)
+    rows = rows.astype(object).where(rows.notna(), None).tolist() if hasattr(rows, "notna") else list(rows)
+    if all(isinstance(row, Mapping) for row in rows):
+        return frame_table(name, rows)
+    if all(isinstance(row, str) or not hasattr(row, "__len__") for row in rows):
+        return column_table(name, {columns[0]: rows})
+    return frame_table(name, [dict(zip(columns, row, strict=False)) for row in rows])
+
+
+def _value(head: Head, name: str) -> Any:
+    return name if head.kind == "text" or not name else json.loads(name.lower())
+
+
+class Trained:
+    """Each method that takes `rows` gives one answer for one string, and else a list with one a row."""
+
+    def __init__(self, predictor: Predictor, plugins: Sequence[Plugin]) -> None:
+        self._predictor, self._heads = predictor, predictor.heads
+        self._run = Run(predictor.folder.path, plugins)
+
+    def __repr__(self) -> str:
+        return f"<atc: {self._predictor.model} of {self.path}>"
+
+    @property
+    def path(self) -> Path:
+        return self._predictor.folder.path
+
+    def _dataset(self, rows: Any) -> Dataset:
+        if isinstance(rows, PathLike):
+            return self._predictor.read(Path(rows))
+        rows = [rows] if isinstance(rows, str) else rows
+        return self._predictor.dataset(as_table("the input", rows, self._predictor.manifest.columns.inputs))
+
+    def prediction(self, rows: Any) -> Prediction:
+        """Probabilities and class numbers as arrays, in the order of the rows."""
+        dataset = self._dataset(rows)
+        found = self._predictor.predict(dataset.corpus)
+        return Prediction(found.proba[dataset.table_order], found.predicted[dataset.table_order])
+
+    def _answers(self, rows: Any, columns: dict[str, list[Any]]) -> Any:
+        answers = [
+            dict(zip(columns, row, strict=True)) if len(row) > 1 else row[0]
+            for row in zip(*columns.values(), strict=True)
+        ]
+        return answers[0] if isinstance(rows, str) else answers
+
+    def predict(self, rows: Any, precision: float | None = None) -> Any:
+        """A label; a list of them for a joined column; a dict for several columns. None where it abstains."""
+        if _is_empty(rows):
+            return []
+        heads, found, columns = self._heads, self.prediction(rows), {}
+        cutoffs = self._predictor.cutoffs(precision) if precision else [0.0] * len(heads.columns)
+        confidence = heads.confidence(found.proba, found.predicted).T
+        for (column, own), sure, cutoff in zip(heads.columns.items(), confidence, cutoffs, strict=True):
+            values = [[_value(heads[n], name) for name in heads[n].classes] for n in own]
+            cells = [
+                [names[1] for names, given in zip(values, row, strict=True) if given]
+                if heads[own[0]].column
+                else values[0][row[0]]
+                for row in found.predicted[:, own].tolist()
+            ]
+            columns[column] = [cell if answered else None for cell, answered in zip(cells, sure >= cutoff, strict=True)]
+        return self._answers(rows, columns)
+
+    def predict_proba(self, rows: Any) -> Any:
+        """A dict from class to probability; for several label columns, one for each."""
+        if _is_empty(rows):
+            return []
+        proba, columns = self.prediction(rows).proba, {}
+        for column, places in class_columns(self._heads).items():
+            names = [_value(self._heads[self._heads.columns[column][0]], name) for name in places]
+            columns[column] = [dict(zip(names, row, strict=True)) for row in proba[:, list(places.values())].tolist()]
+        return self._answers(rows, columns)
+
+    def explain(self, row: str | Mapping[str, Any]) -> list[dict[str, Any]]:
+        """What `atc explain --json` prints."""
+        explanation = explain(self._predictor, self._dataset([row]).corpus)
+        return explanations.records(self._heads, explanation, explanations.shown_heads(self._heads, explanation))
+
+    def leaderboard(self) -> list[dict[str, Any]]:
+        """What `atc leaderboard --json` prints."""
+        return leaderboard_rows(self._run)
+
+    def audit(self) -> list[dict[str, str]]:
+        """The rows of the sheet that `atc audit` writes."""
+        sheet = Audit(self._run).worksheet()
+        return [dict(zip(sheet.columns, row, strict=True)) for row in sheet.rows]
+
+
+def _is_empty(rows: Any) -> bool:
+    return not isinstance(rows, str) and hasattr(rows, "__len__") and not len(rows)
+
+
+def load(
+    path: str | PathLike[str],
+    model: str = "stack",
+    *,
+    plugins: Plugins = (),
+    workers: int | None = None,
+    device: str = "auto",
+) -> Trained:
+    """Open a finished run. `plugins` are the files or classes of models that are not installed."""
+    return Trained(Predictor(Path(path).absolute(), model, as_plugins(plugins), workers, device), as_plugins(plugins))

@@ -1,0 +1,153 @@
+"""Write a recipe for a table, and run it."""
+
+import io
+import itertools
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from atc.auto.candidates import candidate_models
+from atc.auto.columns import Roles
+from atc.data.cleaning import detect_language
+from atc.data.readers import read_table
+from atc.errors import AtcError
+from atc.plugin.source import digest
+from atc.recipe.load import recipe_from
+from atc.run.brief import Brief
+from atc.run.folder import MARKER, RunFolder
+from atc.run.runner import Options, run_recipe
+from atc.run.status import Watcher
+
+RECIPE = "recipe.yaml"
+_TITLE = "# Written by atc fit. To change it, edit it and give it to atc run. Checksum: "
+_VAGUE_NAMES = r"train(ing)?([ _-]?(set|data))?|data(set)?"
+
+
+@dataclass(frozen=True)
+class Request:
+    """`columns`, `source` and `data` hold keys of the recipe's `data`, and `settings` its top-level ones.
+
+    Tables that came from memory lie in a temporary folder; `copied` has the run keep them.
+    """
+
+    table: Path
+    test: Path | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    source: Mapping[str, Any] = field(default_factory=dict)
+    data: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    copied: tuple[Path, ...] = ()
+
+
+def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None and value != []}
+
+
+class Fitting:
+    """The recipe for a request, and the folder that it will run in."""
+
+    def __init__(self, request: Request, out: Path | None, options: Options, watcher: Watcher) -> None:
+        self._request, self._options, self._watcher = request, options, watcher
+        self._data = self._infer()
+        name = re.sub(r"[^\w.\- ]", "_", request.table.name.partition(".")[0]).lstrip(" -")
+        if (
+            re.fullmatch(_VAGUE_NAMES, name.lower())
+            and request.table not in request.copied
+            and len(request.table.parts) > 1
+        ):
+            name = re.sub(r"[^\w.\- ]", "_", request.table.resolve().parent.name).lstrip(" -.")
+        name = name[:70].strip() or "table"
+        if out is None:
+            places = (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+            out = next(place for place in places if not self._obstacle(place))
+            name = out.name
+        elif obstacle := self._obstacle(out):
+            raise AtcError(f"{out} {obstacle}. Choose another --out.")
+        if (out / RECIPE).exists() and _is_edited((out / RECIPE).read_text("utf-8", "replace")):
+            raise AtcError(
+                f"{out / RECIPE} was edited. Run it with `atc run {out / RECIPE} --out {out}`, or choose another --out."
+            )
+        self.folder, self._name = RunFolder(out), name
+
+    def _infer(self) -> dict[str, Any]:
+        request, source = self._request, _given(self._request.source)
+        columns = _given(request.columns)
+        named = [name for names in columns.values() for name in ([names] if isinstance(names, str) else names)]
+        table = read_table(request.table, named, **source)
+        roles = Roles(table, columns)
+        roles.infer()
+        if request.test and "id" in columns and not request.columns.get("id"):
+            encoding = source.get("encoding")
+            if columns["id"] not in read_table(request.test, [*columns["text"], *columns["label"]], encoding=encoding):
+                del columns["id"]
+        for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
+            self._watcher.note(notice)
+        texts = [" ".join(parts) for parts in zip(*map(table.__getitem__, columns["text"]), strict=True)]
+        data = {"train": source, **columns, "separator": roles.separator, "language": detect_language(texts)}
+        if request.test:
+            data["test"] = {key: value for key, value in source.items() if key in ("encoding", "header")}
+        data |= _given(request.data)
+        return _given(data | {"separator": None if data["separator"] == "none" else data["separator"]})
+
+    def _located(self, folder: Path | None) -> dict[str, Any]:
+        """The `data` section, with paths that start from `folder`, or else absolute ones."""
+        data = dict(self._data)
+        for key, path in _given({"train": self._request.table, "test": self._request.test}).items():
+            name = str(path.absolute())
+            if folder:
+                # Windows has no relative path to another drive.
+                with suppress(ValueError):
+                    name = (
+                        path.name if path in self._request.copied else os.path.relpath(path.resolve(), folder.resolve())
+                    )
+            data[key] = {"path": Path(name).as_posix(), **data[key]} if data[key] else Path(name).as_posix()
+        return data
+
+    def _obstacle(self, out: Path) -> str | None:
+        """Why the folder is not this run's to write in."""
+        for path in filter(None, (self._request.table, self._request.test)):
+            if out.resolve() in (path.resolve(), *path.resolve().parents):
+                return f"holds the input {path.name}"
+        if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+            return None
+        if not (out / MARKER).exists():
+            return "already holds something that is not a run"
+        with suppress(OSError, YAMLError, KeyError, TypeError):
+            theirs, ours = YAML(typ="safe", pure=True).load(out / RECIPE)["data"], self._located(out)
+            paths = [
+                data["train"] if isinstance(data["train"], str) else data["train"]["path"] for data in (theirs, ours)
+            ]
+            moved = Path(paths[0]).name == Path(paths[1]).name and not (out / paths[0]).exists()
+            if (paths[0] == paths[1] or moved) and theirs["label"] == ours["label"]:
+                return None
+        return "holds a run on another table or label"
+
+    def run(self) -> None:
+        models = candidate_models(self._data, self._data["language"], self._options.models)
+        settings = {"name": self._name, "budget_order": "listed", **_given(self._request.settings)}
+        loaded = recipe_from({**settings, "data": self._located(None), "models": models}, "atc fit", self.folder.path)
+
+        def keep(brief: Brief) -> dict[str, str]:
+            yaml, text = YAML(), io.StringIO()
+            yaml.default_flow_style, yaml.width = None, 120
+            yaml.representer.ignore_aliases = lambda _: True
+            files = [Path(os.path.relpath(file.resolve(), self.folder.path.resolve())) for file in brief.plugin_files]
+            chosen = {"metric": brief.judge.metric.name, "plugins": [file.as_posix() for file in files]}
+            selected = {name: models.get(name) or None for name in brief.selected}
+            yaml.dump({"data": self._located(self.folder.path), **settings, **_given(chosen), "models": selected}, text)
+            copies = {path.name: path.read_text("utf-8") for path in self._request.copied}
+            return {RECIPE: f"{_TITLE}{digest(text.getvalue())}\n{text.getvalue()}", **copies}
+
+        run_recipe(loaded, self.folder, replace(self._options, keep=keep), self._watcher)
+
+
+def _is_edited(recipe: str) -> bool:
+    title, _, body = recipe.partition("\n")
+    return title != _TITLE + digest(body)

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from atc.cli import options
+from atc.errors import AtcError
+
+
+def explain(
+    run: options.RunPath,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The text to predict.")],
+    pair: Annotated[str | None, typer.Option(metavar="TEXT", help="The second text, for a run on pairs.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="TERM", help="The term, for a run on targets.")] = None,
+    parse: Annotated[str | None, typer.Option(metavar="HEADS", help="Its parse, as in the training table.")] = None,
+    speaker: Annotated[str, typer.Option(metavar="NAME", help="Who says it, for a run on dialogues.")] = "",
+    head: Annotated[str | None, typer.Option(metavar="NAME", help="Only this aspect or label.")] = None,
+    model: options.ModelName = "stack",
+    occlude: Annotated[bool, typer.Option("--occlude", help="Hide words in turn, whatever the model.")] = False,
+    as_json: options.Json = False,
+    plugins: options.Plugins = None,
+    device: options.Device = "auto",
+) -> None:
+    """Show the words behind a prediction, for each aspect or label."""
+    from rich.console import Console
+
+    from atc.data.readers.typed import record_table
+    from atc.deploy import explanation
+    from atc.deploy.predictor import Predictor
+    from atc.report import explanations
+
+    predictor = Predictor(run, model, plugins or (), device=device)
+    columns, heads = predictor.manifest.columns, predictor.heads
+    row = dict.fromkeys(columns.inputs, "0") | dict.fromkeys(columns.text, "") | {columns.text[0]: text}
+    for role, given in (("pair", pair), ("target", target), ("parse", parse), ("speaker", speaker or None)):
+        if column := getattr(columns, role):
+            if given is None and role in ("pair", "target"):
+                raise AtcError(f'This run also reads "{column}". Give it with --{role}.')
+            row |= {} if given is None and role == "parse" else {column: given or ""}
+        elif given is not None:
+            raise AtcError(f"This run reads no {role}, so leave out --{role}.")
+    found = explanation.explain(predictor, predictor.dataset(record_table("the text", [row])).corpus, occlude=occlude)
+    shown = explanations.shown_heads(heads, found, head)
+    if as_json:
+        options.print_json(explanations.records(heads, found, shown))
+    else:
+        console = Console()
+        console.print(explanations.in_terminal(heads, found, shown, coloured=bool(console.color_system)))

@@ -1,0 +1,52 @@
+"""What `run` and `fit` share."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from atc.cli.options import print_sheets
+
+if TYPE_CHECKING:
+    from atc.run.folder import RunFolder
+
+
+def process_start() -> float:
+    """So far the process has only imported modules, so its processor time is about its age."""
+    return time.monotonic() - time.process_time()
+
+
+def names(listed: str | None) -> list[str] | None:
+    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
+
+
+@contextmanager
+def showing_the_result(folder: "RunFolder", *, advise: bool = False) -> Iterator[None]:
+    """Print the leaderboard after a run, also after one that Ctrl-C cut short, and exit."""
+    from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet
+    from atc.report.runs import Run
+    from atc.report.summary import advice
+    from atc.report.tuning_views import windows
+    from atc.run.runner import Stopped
+
+    stopped = False
+    try:
+        yield
+    except Stopped:
+        stopped = True
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    run = Run(folder.path)
+    searched = run.manifest.window_search and run.manifest.window_search.winner
+    board = leaderboard_sheet(run, leaderboard_rows(run), brief=True)
+    board.notes += advice(run) if advise and run.manifest.ensemble else []
+    print_sheets([*(windows(run, None, None) if searched else []), board])
+    submission = folder / "submission.csv"
+    print(f"Saved in {folder.path}" + f"; test predictions in {submission}" * submission.exists(), file=sys.stderr)
+    if stopped:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+    raise typer.Exit(130 if stopped else int(run.manifest.failed))

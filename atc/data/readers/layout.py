@@ -1,0 +1,110 @@
+"""Find the header among a file's first rows, and make a table of the rows under it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from atc.data.column_names import is_named
+from atc.data.table import Row, Table, normal
+from atc.errors import AtcError
+
+HEADER_SEARCH_ROWS = 30
+_SAMPLE_ROWS = 2000
+_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def named_header(rows: Sequence[Row], names: set[str]) -> tuple[tuple[int, int], int]:
+    """How well the best of the first rows holds the expected `names`, and its position."""
+    fits = []
+    for _, cells in rows[:HEADER_SEARCH_ROWS]:
+        found = len(names & {normal(cell[:200]) for cell in cells})
+        fits.append((found, _filled(cells) if found else 0))
+    return max(fits, default=(0, 0)), fits.index(max(fits)) if fits else 0
+
+
+def _is_data(cells: list[str], rows: Sequence[Row]) -> bool:
+    """Whether a cell recurs in its column, as a label does, or is a number among numbers."""
+    if cells == [*map(str, range(len(cells)))] or cells == ["", *map(str, range(len(cells) - 1))]:
+        return False
+    others = [other for _, other in rows if len(other) == len(cells) and other != cells]
+    for index, cell in enumerate(cells):
+        column = [other[index].strip().casefold() for other in others]
+        numbers = _NUMBER.fullmatch(cell) and sum(map(bool, map(_NUMBER.fullmatch, column))) > len(column) / 2
+        if cell.strip() and (numbers or cell.strip().casefold() in column):
+            return True
+    return False
+
+
+def _could_name(cell: str) -> bool:
+    return len(cell) <= 60 and len(cell.split()) <= 4 and not re.search(r"[,;.!，；。！]\s*$|[，；。]", cell)
+
+
+def guess_header(rows: Sequence[Row]) -> tuple[int, bool]:
+    """Where the table starts, and whether it starts with a header."""
+    # A sorted file has its first class first, and a shuffled one anywhere.
+    sample = [*rows[:200], *rows[200 :: 1 + len(rows) // _SAMPLE_ROWS]]
+    width = Counter(len(cells) for _, cells in sample).most_common(1)[0][0]
+    first = [
+        (position, cells)
+        for position, (_, cells) in enumerate(rows[:HEADER_SEARCH_ROWS])
+        if _filled(cells) >= min(2, width) and len(cells) >= width - 1
+    ]
+    known = {position: sum(is_named(cell[:200]) for cell in cells if _could_name(cell)) for position, cells in first}
+    if sure := [p for p, cells in first if known[p] >= 2 and all(map(_could_name, cells))]:
+        return sure[0], True
+    leading = []
+    for position, cells in first:
+        if any(is_named(cell[:200], "text") for cell in cells) and not _is_data(
+            [cell if is_named(cell[:200], "text") else "" for cell in cells], sample
+        ):
+            return position, True
+        if _is_data(cells, sample):
+            break
+        if known[position] or all(map(_could_name, cells)):
+            # An empty line parts a title from its table.
+            parted = position > 0 and rows[position][0] > rows[position - 1][0] + 1
+            leading.append((known[position], _filled(cells), parted, -position))
+    if leading:
+        return -max(leading)[3], True
+    return next((position for position, cells in first if len(cells) == width), 0), False
+
+
+def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -> Table:
+    """Without a header, the columns are named `column1`, `column2` and so on."""
+    if not rows:
+        raise AtcError(f"{name} is empty.")
+    (found, _), position = named_header(rows, names)
+    if header is None and (found or names):
+        # Where the names are not found, taking the first row for the header shows the user what is there instead.
+        header = bool(found) or not all(re.fullmatch(r"column\d+", one) for one in names)
+    if not (found and header):
+        position, guessed = guess_header(rows)
+        header = guessed if header is None else header
+    top, body = rows[position][1], rows[position + bool(header) :]
+    if not body:
+        raise AtcError(f"{name} has no rows under its header.")
+    columns = [cell.strip() for cell in top] if header else [f"column{n + 1}" for n in range(len(top))]
+    while not columns[-1]:
+        columns.pop()
+    width = len(columns)
+    needed = max((index + 1 for index in range(width) if normal(columns[index]) in names), default=0)
+    table = Table(name, None, columns, [], [])
+    if not header:
+        table.notices.append(f"{name} has no header, so its columns are called {', '.join(columns)}.")
+    for line, cells in body:
+        # Files pasted together repeat their header.
+        if header and width > 1 and cells == top:
+            continue
+        # With no expected column in the header, the missing column is the better message.
+        if len(cells) != width and (needed or not names) and (len(cells) < needed or _filled(cells[width:])):
+            raise AtcError(
+                f"{name}, line {line}: this row has {len(cells)} cells, but the {'header' if header else 'first'} has "
+                f"{width}. Put quotes around a cell that holds the separator or a line break, and remove any footer."
+            )
+        table.rows.append(cells if len(cells) == width else cells[:width] + [""] * (width - len(cells)))
+        table.lines.append(line)
+    return table

@@ -1,0 +1,91 @@
+"""Split text into lower-case words. jieba segments runs of Chinese characters, and nothing else."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
+
+Unit = Literal["words", "characters"]
+
+_LETTERS = r"[[\p{L}\p{M}\p{N}]--\p{Han}]+"
+_TOKEN = rf"(\p{{Han}}+)|({_LETTERS}(?:'{_LETTERS})*|\S)"
+# Without a dictionary, a letter with its marks is the best word that these scripts offer.
+_UNSPACED = r"([\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Hiragana}]\p{M}*|[\p{Katakana}ー]+)"
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import regex
+
+    return regex.compile(pattern, regex.V1)
+
+
+@lru_cache(maxsize=4)
+def _jieba(dictionary: tuple[str, ...]) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        import jieba
+
+    # Built by hand, since `initialize` logs and keeps a cache in the shared temporary folder.
+    tokenizer = jieba.Tokenizer()
+    tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
+    tokenizer.initialized = True
+    tokenizer.load_userdict(iter(dictionary))
+    return tokenizer
+
+
+class Segmenter(NamedTuple):
+    """How a corpus is split. `dictionary` holds lines of a jieba user dictionary."""
+
+    dictionary: tuple[str, ...] = ()
+    stop_words: tuple[str, ...] = ()
+    punctuation: bool = True
+    unspaced: bool = False
+
+    @property
+    def drops(self) -> bool:
+        return bool(self.stop_words) or not self.punctuation
+
+    @property
+    def whole(self) -> "Segmenter":
+        """The same, but dropping nothing."""
+        return self._replace(stop_words=(), punctuation=True)
+
+    def split(self, strings: Sequence[str], unit: Unit = "words") -> list[list[str]]:
+        """With `characters`, Chinese is split into single characters; other scripts still into words."""
+        stop_words, find = set(self.stop_words), _compiled(_TOKEN).findall
+
+        @cache
+        def pieces(han: str, other: str) -> list[str]:
+            if han:
+                by_word = len(han) > 1 and (unit == "words" or stop_words)
+                words = list(_jieba(self.dictionary).cut(han) if by_word else han)
+            else:
+                words = _compiled(_UNSPACED).split(other) if self.unspaced and not other.isascii() else [other]
+            words = [word for word in words if word and word not in stop_words]
+            if han and unit == "characters":
+                return list("".join(words))
+            return words if self.punctuation else [word for word in words if not _compiled(r"\p{P}").match(word)]
+
+        @cache
+        def words(string: str) -> list[str]:
+            return [word for run in find(string.lower()) for word in pieces(*run)]
+
+        return [words(string) for string in strings]
+
+    def places(self, strings: Sequence[str], unit: Unit = "words") -> list[list[tuple[int, int]]]:
+        """Where each word of `split` starts and ends in its string."""
+        rows = []
+        words = self.split(strings, unit)
+        for string, every, kept in zip(
+            strings, self.whole.split(strings, unit) if self.drops else words, words, strict=True
+        ):
+            lowered, end, places = string.lower(), 0, list[tuple[int, int]]()
+            # A capital such as the dotted I grows when it is lowered.
+            origin = len(lowered) > len(string) and [n for n, letter in enumerate(string) for _ in letter.lower()]
+            for word in every:
+                start = lowered.index(word, end)
+                end = start + len(word)
+                if len(places) < len(kept) and word == kept[len(places)]:
+                    places.append((origin[start], origin[end - 1] + 1) if origin else (start, end))
+            rows.append(places)
+        return rows

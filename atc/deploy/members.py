@@ -1,0 +1,75 @@
+"""One model of a finished run, loaded into this process."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from atc.data.heads import Heads
+from atc.data.texts import Corpus, FeatureSource, Texts, Window
+from atc.errors import AtcError
+from atc.plugin.discovery import Registry, author_traceback
+from atc.plugin.features import Feature
+from atc.plugin.model import Model
+from atc.plugin.state import load_state
+from atc.plugin.store import MemoryStore, state_folder
+from atc.run.folder import RunFolder
+from atc.run.jobs import FitReport, saved_models
+from atc.run.manifest import ModelRecord
+
+
+class Member:
+    def __init__(self, folder: RunFolder, record: ModelRecord, heads: Heads, registry: Registry, device: str) -> None:
+        assert record.setup
+        self.name, self._setup, self._heads, self._device = record.name, record.setup, heads, device
+        if record.setup.plugin not in registry.models:
+            remedy = "Install its package, or in Python give its class in `plugins`."
+            if record.plugin_file:
+                file = folder / "plugins" / record.plugin_file
+                remedy = f"atc never runs a run folder's code unasked. If you trust it, add --plugin {file}"
+            raise AtcError(f'{record.name} needs the plugin "{record.setup.plugin}". {remedy}')
+        self.kind = registry.model(record.setup.plugin)
+        self._root = folder.path.resolve()
+        self._fits = [self._root / "fits" / name for name in record.fits]
+        self._states: dict[str, Mapping[str, Any]] = {}
+        with self.blamed():
+            self._params = self.kind.Params.model_validate(record.setup.params, context={"root": self._root})
+            self._report = FitReport.read(self._fits[0])
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            cause = error if isinstance(error, AtcError | OSError) else author_traceback(error)
+            raise AtcError(f"{self.name} cannot predict: {cause}") from None
+
+    @cached_property
+    def models(self) -> list[Model]:
+        """One a fold."""
+        return [m for fit in self._fits for m in saved_models(self.kind, self._params, self._heads, self._device, fit)]
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        """Those that it declares. What they need is downloaded if this machine lacks it."""
+        self.kind.fetch(self._params)
+        return list(self.kind.features(self._params))
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.kind.choose_device(self._device) == "cpu"
+
+    def _state(self, feature: Feature) -> Mapping[str, Any]:
+        if feature.identity not in self._states:
+            folder = state_folder(self._root / "features", self._report.usage.states, feature)
+            self._states[feature.identity] = load_state(folder)
+        return self._states[feature.identity]
+
+    def texts(self, corpus: Corpus, shared: dict[Any, Any], threads: int) -> Texts:
+        """The corpus in this model's form. Members that were fitted on the same text share features in `shared`."""
+        setup, origin = self._setup, self._report.origin
+        source: FeatureSource = MemoryStore(self._state, threads, self._device, shared.setdefault(origin, {}))
+        texts = Texts(corpus, np.arange(len(corpus)), setup.window, source)
+        return texts if setup.form == "blocks" else Texts(texts.rendered(setup.form), texts.rows, Window(), source)

@@ -1,0 +1,67 @@
+"""Gated convolutions with aspect embeddings (Xue and Li 2018)."""
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from atc_plugins.neural.layers import FinalConvolution
+from atc_plugins.words.network import Reader, WordVectors
+
+if TYPE_CHECKING:
+    from atc_plugins.gcae import GCAEParams
+
+
+class _Convolution(nn.Linear):
+    """Along the steps of `[turns, steps, size]`, as one product over each step's neighbours."""
+
+    def __init__(self, size: int, filters: int, width: int) -> None:
+        super().__init__(size * width, filters)
+        self._width = width
+
+    def forward(self, input: Tensor) -> Tensor:
+        padded = functional.pad(input, (0, 0, (self._width - 1) // 2, self._width // 2))
+        return super().forward(torch.cat([padded[:, n : n + input.shape[1]] for n in range(self._width)], 2))
+
+
+def gated_maximum(sentiment: Tensor, gate: Tensor, aspects: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum over steps of `sentiment * relu(gate + aspect)`, as `[turns, aspects, filters]`, and where it is.
+
+    Only the winning step has a gradient, so the search over all steps and aspects needs no graph.
+    """
+    with torch.no_grad():
+        closed, barrier = gate.masked_fill(~mask[..., None], -1e4), torch.where(mask, 0, -1e4)[..., None].to(gate.dtype)
+        places = []
+        for aspect in aspects.unbind(1):
+            gated = torch.addcmul(barrier, sentiment, (closed + aspect[:, None]).relu_())
+            # Channels last, pooling finds its positions several times as fast as `max` does.
+            places.append(functional.max_pool2d_with_indices(gated.mT[..., None], (mask.shape[1], 1))[1][..., 0, 0])
+        where = torch.stack(places, 1)
+    return sentiment.gather(1, where) * (gate.gather(1, where) + aspects).relu(), where
+
+
+class GatedReader(Reader):
+    def __init__(self, words: WordVectors, params: "GCAEParams", *, terms: bool) -> None:
+        super().__init__()
+        self.size = params.filters
+        self.lstm = nn.LSTM(words.size, params.hidden, params.layers, batch_first=True) if params.lstm else None
+        size = params.hidden if params.lstm else words.size
+        self.convolution = _Convolution(size, 2 * params.filters, params.kernel)
+        self.term = _Convolution(words.size, params.filters, params.kernel) if terms else None
+        self.aspect = nn.Linear(params.filters if terms else words.joint, params.filters, bias=False)
+        self.final = FinalConvolution() if params.final_convolution else nn.Identity()
+
+    def forward(self, vectors: Tensor, mask: Tensor, band: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
+        if self.term:
+            target = band["target"][..., None]
+            aspects = (self.term(vectors * target).relu() * target).amax(1, keepdim=True)
+        else:
+            aspects = band["aspects"].expand(len(mask), -1, -1)
+        states = self.lstm(vectors)[0] if self.lstm else vectors
+        sentiment, gate = self.convolution(states * mask[..., None]).chunk(2, 2)
+        pooled, where = gated_maximum(sentiment.tanh(), gate, self.aspect(aspects), mask)
+        # A word's attention is its share of what passes the gates.
+        passed = pooled.detach().abs().float()
+        attention = passed.new_zeros(*passed.shape[:2], mask.shape[1]).scatter_add(2, where, passed)
+        return self.final(pooled.float()), functional.normalize(attention, 1, 2).mT

@@ -1,0 +1,44 @@
+"""The words that tell whether an aspect is mentioned, by LightGBM's importances."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import atc
+
+_MOST_WORDS = 3000
+_SETTINGS = {
+    "objective": "binary",
+    "num_leaves": 8,
+    "learning_rate": 0.3,
+    "min_data_in_leaf": 3,
+    "max_bin": 7,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbosity": -1,
+}
+
+
+def find_keywords(present: Any, words: Sequence[str], mentioned: Sequence[atc.Rows], count: int) -> list[list[str]]:
+    """`present[rows, words]` marks each row's words. `mentioned` has 1, 0 or -1 for each row, for each aspect."""
+    import lightgbm
+    from scipy import sparse
+
+    frequency = present.sum(0) * np.array([word.isalnum() for word in words])
+    columns = np.argsort(-frequency, kind="stable")[: min(_MOST_WORDS, np.count_nonzero(frequency))]
+    if not len(columns):
+        return [[] for _ in mentioned]
+    present = present[:, columns]
+    tfidf = present.multiply(np.log((1 + present.shape[0]) / (1 + frequency[columns])) + 1)
+    tfidf = sparse.csr_matrix(tfidf.multiply(1 / np.sqrt(tfidf.power(2).sum(1)).clip(1e-9)[:, None]))
+    data = lightgbm.Dataset(tfidf, np.zeros(tfidf.shape[0]), params=_SETTINGS | {"feature_pre_filter": False})
+    keywords = []
+    for labels in mentioned:
+        data.set_label(labels.clip(0)).set_weight((labels >= 0) + 1e-9)
+        gains = lightgbm.train(_SETTINGS | {"feature_pre_filter": False}, data, 20).feature_importance("gain")
+        # A word that speaks against a mention does not stand for the aspect.
+        gains *= (labels == 1) @ present * (labels == 0).sum() > (labels == 0) @ present * (labels == 1).sum()
+        keywords.append([words[columns[n]] for n in np.argsort(-gains, kind="stable")[:count] if gains[n] > 0])
+    return keywords

@@ -1,0 +1,4 @@
+- {name: overlap, when: [pair]}
+- {name: naive_bayes}
+- {name: linear}
+- {name: linear_svm}

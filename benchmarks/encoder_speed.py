@@ -57,6 +57,7 @@ def engine(corpus):
     work = SimpleNamespace(threads=core_count(), device="cpu")
     for name in ENCODERS:
         encoder = Encoder(encoder=name, revision=None, max_tokens=256)
+        encoder.fetch()
         depth, size = encoder.checkpoint.depth, encoder.checkpoint.size
         network = build_slice(encoder.checkpoint, 0, depth, {})
         for kind, texts in workloads(corpus, name).items():

@@ -11,19 +11,17 @@ from sklearn.preprocessing import OneHotEncoder
 from threadpoolctl import threadpool_limits
 
 import atc
-from atc.data.folds import split
+from atc.ensemble.decisions import Judge
 from atc.ensemble.metrics import BUILT_IN, Truth
-from atc.ensemble.thresholds import cross_fitted_decisions
 from atc.plugin.fitting import fit_splits
 from atc_plugins.linear import Linear
 from atc_plugins.text.ngrams import character_ngrams
-from atc_plugins.text.tokens import tokenize
 
 PARAMS = Linear.Params()
 
 
 def ours(task, window):
-    splits = [split(task.folds, 10, fold, stops_early=False) for fold in range(10)]
+    splits = [task.scheme.split(task.folds, fold, stops_early=False) for fold in range(10)]
     models, proba = [Linear(PARAMS, task.heads) for _ in splits], np.empty((len(task.rows), 2), np.float32)
     with fresh_texts(task.train.corpus, window) as texts:
         fit_splits(models, texts, task.labels, splits)
@@ -36,7 +34,7 @@ def theirs(task, window):
     """The text is segmented once, outside the folds, as a careful user would."""
     corpus = task.train.corpus
     texts = atc.Texts(corpus, task.rows, atc.Window(*window), None)
-    words = np.array([*map(" ".join, tokenize(corpus.text)), ""], object)
+    words = np.array([*map(" ".join, corpus.segmenter.split(corpus.text)), ""], object)
     characters = np.array([*(f" {text} " for text in corpus.text), ""], object)
     speakers = np.array([*corpus.speaker, ""], object)
     columns, steps, weights = [], [], {}
@@ -64,7 +62,7 @@ def theirs(task, window):
 options = parser(__doc__).parse_args()
 threadpool_limits(1)
 # Both sides need jieba's dictionary, and whichever ran first would pay for loading it.
-tokenize(["加载词典"])
+atc.Segmenter().split(["加载词典"])
 for language in ("zh", "en"):
     task = ccl_task(language, options.data_dir)
     truth = Truth(task.heads, task.labels, task.train.dialogue)
@@ -72,7 +70,7 @@ for language in ("zh", "en"):
         times = []
         for side in (ours, theirs):
             proba, seconds = timed(lambda: side(task, window))  # noqa: B023
-            predicted = cross_fitted_decisions(BUILT_IN["ccl"], truth, proba, task.folds)
+            predicted = Judge(BUILT_IN["ccl"]).cross_fitted(truth, proba, task.folds)
             ccl, auc = (BUILT_IN[name].score(truth, proba, predicted) for name in ("ccl", "auc"))
             print(f"{language} {tuple(window)} {side.__name__}: {seconds:.2f} s, ccl {ccl:.3f}, auc {auc:.4f}")
             times.append(seconds)

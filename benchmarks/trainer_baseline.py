@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 
-from atc.data.folds import split
 from atc.data.texts import Texts, Window
 
 
@@ -24,7 +23,7 @@ def trainer_fold(task, encoder, fold, epochs):
             for i in positions
         ]
 
-    train, _, held = split(task.folds, task.fold_count, fold, stops_early=True)
+    train, _, held = task.scheme.split(task.folds, fold, stops_early=True)
     with tempfile.TemporaryDirectory() as folder:
         trainer = transformers.Trainer(
             model=transformers.AutoModelForSequenceClassification.from_pretrained(encoder),

@@ -7,8 +7,8 @@ import tiny
 import torch
 
 import atc
-from atc.plugin.features import FeatureStore
 from atc.plugin.planted import planted
+from atc.plugin.store import FeatureStore
 from atc_plugins.encoders import bert, pooling
 from atc_plugins.encoders.engine import build_slice
 from atc_plugins.encoders.features import Pooled, Pretraining, Trunk

@@ -8,7 +8,7 @@ import torch
 
 from atc.recipe.shipped import SHIPPED
 from atc_plugins.encoders.engine import build_slice
-from atc_plugins.encoders.hub import find_checkpoint
+from atc_plugins.encoders.hub import fetch_weights, find_checkpoint
 from atc_plugins.encoders.tokenizer import Tokenizer
 
 pytestmark = pytest.mark.real
@@ -30,6 +30,7 @@ def test_real_weights_and_tokenizers_agree_with_transformers(name):
     import transformers
 
     checkpoint, text = find_checkpoint(name, None), "Joey:你好，How you doin'?"
+    fetch_weights(name, checkpoint)
     tokenizer = Tokenizer(checkpoint)
     ids = torch.tensor([[*tokenizer.head, *tokenizer.encode([text])[0], *tokenizer.tail]])
     assert ids[0].tolist() == transformers.AutoTokenizer.from_pretrained(checkpoint.folder)(text)["input_ids"]

@@ -1,10 +1,10 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from atc.cli import options
+from atc.errors import AtcError
 
 
 def audit(
@@ -18,18 +18,17 @@ def audit(
     from atc.cli.output import check_output, has_corrections, write_output
     from atc.report.audit import Audit
     from atc.report.runs import Run
+    from atc.report.summary import audit_sheets
 
-    finished = Run(run)
-    check_output(output, finished.folder)
+    finished, path = Run(run), output or run / "audit.csv"
+    writes = bool(output or not as_json)
+    check_output(path if writes else None, finished.folder)
     found = Audit(finished)
-    sheet = found.worksheet()
     if as_json:
-        options.print_json([dict(zip(sheet.columns, row, strict=True)) for row in sheet.rows])
+        options.print_json([line._asdict() for line in found.lines])
     else:
-        options.print_sheets(found.sheets())
-    if output or not as_json:
-        path = output or run / "audit.csv"
-        if has_corrections(path):
-            print(f"{path} holds corrections, so it stays as it is. Name another file with -o.", file=sys.stderr)
-        else:
-            write_output(sheet, path)
+        options.print_sheets(audit_sheets(found))
+    if writes and has_corrections(path):
+        raise AtcError(f"{path} holds corrections, so it stays as it is. Name another file with -o.")
+    if writes:
+        write_output(found.worksheet(), path)

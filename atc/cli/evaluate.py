@@ -57,6 +57,8 @@ def evaluate(
     else:
         rows = [[name, f"{score:.4f}"] for name, score in scores.items()]
         notes = [*filter(None, [manifest.note])]
+        if "accuracy" in scores and len(heads) > 1:
+            notes.insert(0, f"accuracy counts each of a row's {len(heads)} labels or targets by itself")
         options.print_sheets(
             [Sheet(f"{model} on {dataset.table.name}, {count:,} rows", ["metric", "score"], rows, notes)]
         )

@@ -27,6 +27,7 @@ def explain(
     from atc.deploy import explanation
     from atc.deploy.predictor import Predictor
     from atc.report import explanations
+    from atc.report.runs import Run
 
     predictor = Predictor(run, model, plugins or (), device=device)
     columns, heads = predictor.manifest.columns, predictor.heads
@@ -44,4 +45,6 @@ def explain(
         options.print_json(explanations.records(heads, found, shown))
     else:
         console = Console()
-        console.print(explanations.in_terminal(heads, found, shown, coloured=bool(console.color_system)))
+        coloured = bool(console.color_system) and not console.no_color
+        lines = explanations.in_terminal(heads, found, shown, Run(run).keywords(model), coloured=coloured)
+        console.print(lines, soft_wrap=True)

@@ -30,16 +30,20 @@ def predict(
     from atc.deploy.tables import with_predictions
     from atc.report.progress import Progress
 
-    if submission and precision:
+    if submission and precision is not None:
         raise AtcError("A submission answers every row, so leave out --precision.")
     predictor = Predictor(run, model, plugins or (), workers, device)
     check_output(output, predictor.folder, table)
-    cutoffs = predictor.cutoffs(precision) if precision else None
+    cutoffs = None if precision is None else predictor.cutoffs(precision)
     dataset = predictor.read(table, member=member, sheet=sheet, encoding=encoding)
     id_column, order = predictor.manifest.columns.id, dataset.table_order
     ids = dataset.ids(id_column) if submission else []
     with Progress() as progress:
         prediction = predictor.predict(dataset.corpus, progress.predicting(dataset.table, predictor.notices))
+        if cutoffs:
+            sure = predictor.heads.confidence(prediction.proba, prediction.predicted) >= cutoffs
+            what = "rows" if len(cutoffs) == 1 else "cells"
+            progress.note(f"Answered {sure.sum():,} of {sure.size:,} {what} ({sure.mean():.0%}); the rest stay empty.")
     if submission:
         result = labels.submission(id_column, [ids[row] for row in order], predictor.heads, prediction.predicted[order])
     else:

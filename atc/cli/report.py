@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from atc.cli.options import Plugins, RunPath
+from atc.errors import AtcError
 
 
 def report(
@@ -16,6 +17,8 @@ def report(
     from atc.report.page import report_page
     from atc.report.runs import Run
 
+    if output and output.suffix.lower() in (".csv", ".xlsx"):
+        raise AtcError(f"The report is HTML, so it cannot be {output.name}. For tables, see `atc leaderboard --csv`.")
     finished = Run(run, plugins or ())
     check_output(output, finished.folder)
     write_output(report_page(finished), output or run / "report.html")

@@ -12,6 +12,10 @@ from atc.plugin.model import Weights
 
 # Each piece costs a prediction, so a longer text is hidden several words at a time.
 MOST_PIECES = 40
+FAINT = 0.1
+"""The share of the strongest weight below which a piece is not shown."""
+_LISTED = 5
+_BETWEEN = " | "
 Span = tuple[int, int]
 
 
@@ -25,11 +29,13 @@ class Explanation:
     pieces: list[Span]
     weights: Weights
 
-    def words(self, head: int, count: int = 5) -> list[tuple[str, float]]:
-        """Those that speak most for it."""
-        weights = self.weights[head]
-        best = [n for n in np.argsort(-weights, kind="stable")[:count] if weights[n] > 0.1 * np.abs(weights).max()]
-        return [(self.text[slice(*self.pieces[n])], float(weights[n])) for n in best]
+    def words(self, head: int, *, against: bool = False) -> list[tuple[str, float]]:
+        """The few that speak most for it, or against it, each once."""
+        weights, words = self.weights[head], dict[str, float]()
+        strengths = (-weights if against else weights) / (np.abs(weights).max(initial=0) or 1)
+        for n in np.argsort(-strengths, kind="stable")[: (strengths > FAINT).sum()]:
+            words.setdefault(self.text[slice(*self.pieces[n])], float(weights[n]))
+        return list(words.items())[:_LISTED]
 
     def shaded(self, head: int) -> list[tuple[str, float]]:
         """The whole text in parts, each with a weight from -1 to 1."""
@@ -42,30 +48,34 @@ class Explanation:
 
 
 def explain(predictor: Predictor, corpus: Corpus, *, occlude: bool = False) -> Explanation:
-    """`corpus` has one row."""
-    [text], prediction = corpus.text, predictor.predict(corpus)
-    [words] = corpus.segmenter.whole.places([text])
-    if words and predictor.model != "stack" and not occlude:
+    """`corpus` has one row. A pair is shown as one text, by occlusion: a model accounts for its first text only."""
+    prediction, paired = predictor.predict(corpus), corpus.second and not corpus.target
+    parts = [*corpus.text, *((corpus.second or ()) if paired else ())]
+    text, places = _BETWEEN.join(parts), corpus.segmenter.whole.places(parts)
+    if places[0] and predictor.model != "stack" and not (occlude or paired):
         [member], [texts] = predictor.members, predictor.texts(corpus)
         with member.blamed():
             folds = [own[0] for model in member.models if (own := model.explain(texts, prediction.predicted))]
         if folds and texts.text == [text]:
-            weights = np.add.reduceat(np.mean(folds, 0), [0, *(start for start, _ in words[1:])], 1)
-            return Explanation(text, prediction, member.kind.explains_by, words, weights)
-    step = -(-len(words) // MOST_PIECES) or 1
-    pieces = [(words[n][0], words[min(n + step, len(words)) - 1][1]) for n in range(0, len(words), step)]
-    return Explanation(
-        text, prediction, "occlusion", pieces, _occluded(predictor, corpus, pieces, prediction.predicted)
+            weights = np.add.reduceat(np.mean(folds, 0), [0, *(start for start, _ in places[0][1:])], 1)
+            return Explanation(text, prediction, member.kind.explains_by, places[0], weights)
+    step, pieces = -(-sum(map(len, places)) // MOST_PIECES) or 1, []
+    for words, shift in zip(places, (0, len(parts[0] + _BETWEEN)), strict=False):
+        pieces += [(shift + words[n][0], shift + words[n : n + step][-1][1]) for n in range(0, len(words), step)]
+    # Spaces in a piece's place keep the target and the parse where they are.
+    hidden = [text, *(text[:start] + " " * (stop - start) + text[stop:] for start, stop in pieces)]
+    copies, end = corpus.select([0] * len(hidden)), len(parts[0])
+    copies = replace(
+        copies,
+        text=[one[:end] for one in hidden],
+        second=[one[end + len(_BETWEEN) :] for one in hidden] if paired else copies.second,
+        dialogue=corpus.dialogue and list(range(len(hidden))),
     )
+    return Explanation(text, prediction, "occlusion", pieces, _losses(predictor, copies, prediction.predicted))
 
 
-def _occluded(predictor: Predictor, corpus: Corpus, pieces: list[Span], classes: Labels) -> Weights:
-    """What the log-odds of each predicted class lose without each piece."""
-    [text] = corpus.text
-    # Spaces in its place keep the target and the parse where they are.
-    texts = [text, *(text[:start] + " " * (stop - start) + text[stop:] for start, stop in pieces)]
-    dialogue = corpus.dialogue and list(range(len(texts)))
-    proba = predictor.predict(replace(corpus.select([0] * len(texts)), text=texts, dialogue=dialogue)).proba
-    chosen = predictor.heads.chosen(proba, classes.repeat(len(texts), 0))
+def _losses(predictor: Predictor, copies: Corpus, classes: Labels) -> Weights:
+    """What the log-odds of each predicted class lose from the first row to each of the others."""
+    chosen = predictor.heads.chosen(predictor.predict(copies).proba, classes.repeat(len(copies), 0))
     odds = floored_log(chosen) - floored_log(1 - chosen)
     return np.asarray((odds[0] - odds[1:]).T)

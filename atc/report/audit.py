@@ -3,17 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, SupportsInt
+from typing import NamedTuple
 
 import numpy as np
 
 from atc.data.duplicates import questions
+from atc.data.heads import Labels
 from atc.data.labels import label_cells
 from atc.data.output import Output
 from atc.report.runs import Run
-from atc.report.sheet import Sheet, number
 
-TINY_CLASS_ROWS = 10
 WRONG, CONFLICT, DROPPED, OVERLAP, TINY = (
     "likely wrong label",
     "duplicate with another label",
@@ -21,142 +20,177 @@ WRONG, CONFLICT, DROPPED, OVERLAP, TINY = (
     "also in the test table",
     "tiny class",
 )
-_MOST_BELIEF = 0.25
-_SHOWN_ROWS = 10
+_TINY_CLASS_ROWS = 10
+_LEARNABLE_ROWS = 5
+# A label is doubted if it gets under a third of its share of the rows, and under a fifth of what another class gets.
+_UNDER_SHARE, _UNDER_RIVAL = 3, 5
+_SHEET_CHARACTERS = 5000
 
 
 class Finding(NamedTuple):
-    """`row` is a position among the out-of-fold rows. `belief` is the stack's probability of the given label."""
+    """`row` is a position among the audited rows."""
 
     kind: str
     row: int
-    column: str
-    belief: float
+    head: int
     detail: str = ""
 
 
+class Line(NamedTuple):
+    """A finding as the sheet has it. `probability` is what the stack gives the label, out of fold."""
+
+    row: str
+    line: str
+    id: str
+    finding: str
+    text: str
+    column: str
+    label: str
+    suggested: str
+    probability: str
+    detail: str
+    corrected: str = ""
+
+
 class Audit:
+    """`places` are the audited rows of the corpus. With a hold-out split, only some of them have predictions."""
+
     def __init__(self, run: Run) -> None:
-        self._run, self._oof, self._heads = run, run.results.oof, run.heads
-        self._labels, self._proba = self._oof.truth.labels, self._oof.proba[run.model("stack")]
+        self.run, self._oof, self._heads = run, run.results.oof, run.heads
+        self.places, self._labels = run.corpus_rows, self._oof.truth.labels
+        # Turns are put in order, and only those with predictions remember where they stood in the table.
+        if run.manifest.holdout and not run.manifest.columns.dialogue:
+            self.places, self._labels = run.training["rows"], run.training["labels"]
+        self._held = np.searchsorted(self.places, run.corpus_rows)
+        self._proba = np.full((len(self.places), self._heads.width), np.nan, np.float32)
+        self._proba[self._held] = self._oof.proba[run.model("stack")]
         self._belief = self._heads.chosen(self._proba, self._labels.clip(0))
-        self._suggested = self._labels.clip(0)
-        self._given = label_cells(self._heads, self._suggested)
+        self._given = label_cells(self._heads, self._labels.clip(0))
         self._column = [head.column or head.name for head in self._heads]
-        self._first_head = {column: own[0] for column, own in self._heads.columns.items()}
-        found = (*self._wrong(), *self._conflicts(), *self._dropped(), *self._overlaps(), *self._tiny())
-        self.findings = list({finding[:3]: finding for finding in found[::-1]}.values())[::-1]
-
-    def _finding(self, kind: str, row: SupportsInt, head: int, detail: str = "") -> Finding:
-        return Finding(kind, int(row), self._column[head], float(self._belief[int(row), head]), detail)
-
-    def _wrong(self) -> list[Finding]:
-        """Confident learning: another class is as likely here as it is, on average, for the rows that do have it."""
-        found = []
-        for head, (block, labels) in enumerate(zip(self._heads.blocks, self._labels.T, strict=True)):
-            proba, known = self._proba[:, block], labels >= 0
-            counts = np.bincount(labels[known], minlength=proba.shape[1])
-            usual = np.bincount(labels[known], self._belief[known, head], proba.shape[1]) / counts.clip(1)
-            rival = proba.argmax(1)
-            sure = (proba.max(1) >= usual[rival].clip(0.5)) & (self._belief[:, head] < _MOST_BELIEF)
-            # The models never had a chance to learn a class of a few rows.
-            rows = np.flatnonzero(known & sure & (counts[labels] >= TINY_CLASS_ROWS // 2))
-            self._suggested[rows, head] = rival[rows]
-            found += [self._finding(WRONG, row, head) for row in rows]
-        return sorted(found, key=lambda finding: finding.belief)
-
-    def _conflicts(self) -> Iterator[Finding]:
-        copies, asked = defaultdict(list), questions(self._run.corpus)
-        for row, place in enumerate(self._run.corpus_rows.tolist()):
-            copies[asked[place]].append(row)
-        for rows in (rows for rows in copies.values() if len(rows) > 1):
-            for column, head in self._first_head.items():
-                known = [row for row in rows if self._labels[row, head] >= 0]
-                firsts = {self._given[column][row]: row for row in known[::-1]}
-                for row in known if len(firsts) > 1 else ():
-                    label, other = next(item for item in firsts.items() if item[0] != self._given[column][row])
-                    yield self._finding(CONFLICT, row, head, f'row {self._number(other)} has "{label}"')
-
-    def _dropped(self) -> Iterator[Finding]:
-        """A label that at least half the fits of a model left out of their loss."""
-        position = {place: row for row, place in enumerate(self._run.corpus_rows.tolist())}
-        for record in self._run.manifest.models:
-            reports = self._run.reports(record)
-            fits = sum(len(report.folds) for report in reports)
-            for (place, head), count in Counter(cell for report in reports for cell in report.doubted).most_common():
-                if place in position and 2 * count >= fits - 1:
-                    yield self._finding(DROPPED, position[place], head, f"{record.name}, in {count} of {fits} fits")
-
-    def _overlaps(self) -> Iterator[Finding]:
-        test = self._run.results.test
-        if test and test.rows is not None and test.positions is not None:
-            twins = dict(zip(test.rows.tolist(), test.positions.tolist(), strict=True))
-            for row, place in enumerate(self._run.corpus_rows.tolist()):
-                if place in twins:
-                    yield self._finding(OVERLAP, row, 0, f"test row {twins[place] + 1}")
+        self._row_at = {place: row for row, place in enumerate(self.places.tolist())}
+        self._numbers = self.places + 1
+        if self._oof.positions is not None:
+            self._numbers[self._held] = self._oof.positions + 1
 
     @cached_property
-    def _tiny_classes(self) -> list[tuple[int, int, int]]:
-        """Head, class and rows."""
-        return [
-            (index, label, int(count))
-            for index, (head, labels) in enumerate(zip(self._heads, self._labels.T, strict=True))
-            for label, count in enumerate(np.bincount(labels[labels >= 0], minlength=head.size))
-            if head.classes[label] and 0 < count < min(TINY_CLASS_ROWS, len(labels) / head.size / 2)
-        ]
-
-    def _tiny(self) -> Iterator[Finding]:
-        for head, label, count in self._tiny_classes:
-            for row in np.flatnonzero(self._labels[:, head] == label):
-                yield self._finding(TINY, row, head, f'rows of "{self._heads[head].classes[label]}": {count}')
-
-    def _number(self, row: int) -> int:
-        """Rows count from 1, under the header."""
-        positions = self._oof.positions
-        return int(self._run.corpus_rows[row] if positions is None else positions[row]) + 1
+    def findings(self) -> list[Finding]:
+        """At most one of a kind for each cell of the table."""
+        cells: dict[tuple[str, int, str], Finding] = {}
+        for found in (*self._wrong(), *self._conflicts(), *self._dropped(), *self._overlaps(), *self._tiny()):
+            cells.setdefault((found.kind, found.row, self._column[found.head]), found)
+        return list(cells.values())
 
     @property
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> Counter[str]:
         """Rows for each kind of finding."""
         return Counter(kind for kind, _ in dict.fromkeys(finding[:2] for finding in self.findings))
 
-    def worksheet(self) -> Output:
-        suggested, lines, rows = label_cells(self._heads, self._suggested), self._oof.lines, []
-        for kind, row, column, belief, detail in self.findings:
-            known = self._labels[row, self._first_head[column]] >= 0
-            label, other = self._given[column][row], suggested[column][row]
-            where = [str(self._number(row)), "" if lines is None else str(lines[row])]
-            where.append(self._oof.ids[row] if self._run.manifest.columns.id else "")
-            answers = [label, other * (other != label), f"{belief:.6f}"] if known else [""] * 3
-            rows.append([*where, kind, self._run.text(row), column, *answers, detail, ""])
-        columns = ["row", "line", "id", "finding", "text", "column", "label", "suggested", "probability", "detail"]
-        return Output([*columns, "corrected"], rows, exact=(2, 6, 7))
+    @cached_property
+    def _suggested(self) -> Labels:
+        """The labels, with another class where the text speaks against the given one.
 
-    def sheets(self) -> list[Sheet]:
-        counts, worksheet = self.counts, self.worksheet().rows
-        kinds = [WRONG, CONFLICT, *[DROPPED] * (DROPPED in counts), *[OVERLAP] * bool(self._run.results.test), TINY]
-        summary = [[kind, number(counts[kind], ",d")] for kind in kinds]
-        sheets = [Sheet(f"{self._run.manifest.name}: {len(self._labels):,} rows", ["finding", "rows"], summary)]
-        for kind in (kind for kind in kinds[:-1] if counts[kind]):
-            last = ("suggested", 7) if kind == WRONG else ("detail", 9)
-            rows = [[row[0], row[4][:80], row[6], row[last[1]]] for row in worksheet if row[3] == kind][:_SHOWN_ROWS]
-            sheets.append(Sheet(kind.capitalize(), ["row", "text", "label", last[0]], rows, text_columns=4))
-        tiny = [[self._column[h], self._heads[h].classes[n], number(count, "d")] for h, n, count in self._tiny_classes]
-        sheets.append(Sheet("Tiny classes", ["column", "class", "rows"], tiny[: 2 * _SHOWN_ROWS], text_columns=2))
-        sheets.append(Sheet("Most confused", ["column", "class", "with", "rows"], self._confused(), text_columns=3))
-        return [sheet for sheet in sheets if sheet.rows]
+        A model that has learned nothing gives each class its share of the rows, so it doubts no label, however rare.
+        """
+        suggested = self._labels.copy()
+        for head, (block, labels) in enumerate(zip(self._heads.blocks, self._labels.T, strict=True)):
+            proba, belief, known = self._proba[:, block], self._belief[:, head], labels >= 0
+            alike = np.bincount(labels[known], minlength=proba.shape[1])[labels]
+            unlikely = (_UNDER_SHARE * belief * known.sum() < alike) & (_UNDER_RIVAL * belief < proba.max(1))
+            rows = known & unlikely & (alike >= _LEARNABLE_ROWS)
+            suggested[rows, head] = proba[rows].argmax(1)
+        return suggested
 
-    def _confused(self) -> list[list[str]]:
-        """Pairs of classes, counted both ways. Of joined labels: one that was missed, beside one wrongly given."""
-        pairs, predicted = [], self._oof.predicted["stack"]
+    def _wrong(self) -> Iterator[Finding]:
+        cells = np.argwhere(self._suggested != self._labels)
+        for row, head in cells[np.argsort(self._belief[tuple(cells.T)], kind="stable")].tolist():
+            verb = "has" if self._labels[row, head] else "lacks"
+            yield Finding(WRONG, row, head, f'{verb} "{self._heads[head].name}"' * bool(self._heads[head].column))
+
+    def _conflicts(self) -> Iterator[Finding]:
+        copies, asked = defaultdict(list), questions(self.run.corpus)
+        for place, row in self._row_at.items():
+            copies[asked[place]].append(row)
+        firsts = [(self._given[column], own[0]) for column, own in self._heads.columns.items()]
+        for rows in (rows for rows in copies.values() if len(rows) > 1):
+            for given, head in firsts:
+                known = [row for row in rows if self._labels[row, head] >= 0]
+                examples = {given[row]: row for row in known[::-1]}
+                for row in known if len(examples) > 1 else ():
+                    label, other = next(item for item in examples.items() if item[0] != given[row])
+                    yield Finding(CONFLICT, row, head, f'row {self._numbers[other]} has "{label}"')
+
+    def _dropped(self) -> Iterator[Finding]:
+        """A label that a model left out of its loss in at least half the fits that trained on it."""
+        for record in (record for record in self.run.manifest.models if record.status == "ok"):
+            reports = self.run.reports(record)
+            folds = [fold for report in reports for fold in report.folds]
+            # Of each seed's fits, one predicts the row and another stops on it.
+            chances = len(folds) * max(1, len(set(folds)) - 2) / max(1, len(set(folds)))
+            for (place, head), count in Counter(cell for report in reports for cell in report.doubted).most_common():
+                if place in self._row_at and 2 * count >= chances:
+                    which = f'"{self._heads[head].name}", by ' * bool(self._heads[head].column)
+                    detail = f"{which}{record.name}, in {count} of {len(folds)} fits"
+                    yield Finding(DROPPED, self._row_at[place], head, detail)
+
+    def _overlaps(self) -> Iterator[Finding]:
+        test = self.run.results.test
+        if test and test.rows is not None and test.positions is not None:
+            for place, position in sorted(zip(test.rows.tolist(), test.positions.tolist(), strict=True)):
+                if (row := self._row_at.get(place)) is not None:
+                    yield Finding(OVERLAP, row, int((self._labels[row] >= 0).argmax()), f"test row {position + 1}")
+
+    @cached_property
+    def tiny_classes(self) -> list[tuple[int, int, int]]:
+        """Head, class and rows."""
+        tiny = []
+        for index, (head, labels) in enumerate(zip(self._heads, self._labels.T, strict=True)):
+            counts = np.bincount(labels[labels >= 0], minlength=head.size).tolist()
+            few = min(_TINY_CLASS_ROWS, sum(counts) / head.size / 2)
+            tiny += [(index, label, n) for label, n in enumerate(counts) if head.classes[label] and 0 < n < few]
+        return tiny
+
+    def _tiny(self) -> Iterator[Finding]:
+        for head, label, count in self.tiny_classes:
+            for row in np.flatnonzero(self._labels[:, head] == label).tolist():
+                yield Finding(TINY, row, head, f'rows of "{self._heads[head].classes[label]}": {count}')
+
+    def confused(self, count: int) -> list[tuple[int, str, str, str]]:
+        """Rows, column and two classes, counted both ways. Of joined labels: one missed, beside one wrongly given."""
+        pairs, truth, predicted = [], self._oof.truth, self._oof.predicted["stack"]
         for column, own in self._heads.columns.items():
             if self._heads[own[0]].column:
-                names, true, given = [self._heads[n].classes[1] for n in own], self._labels[:, own], predicted[:, own]
+                names, true, given = [self._heads[n].classes[1] for n in own], truth.labels[:, own], predicted[:, own]
                 counts = ((true == 1) & (given == 0)).T.astype(np.float32) @ ((true == 0) & (given == 1))
             else:
-                names, counts = list(self._heads[own[0]].classes), self._oof.truth.confusion(own[0], predicted).counts
+                names, counts = list(self._heads[own[0]].classes), truth.confusion(own[0], predicted).counts
             both = np.triu(counts + counts.T, 1)
-            worst = (divmod(int(cell), len(names)) for cell in np.argsort(-both, None, "stable")[:_SHOWN_ROWS])
+            worst = (divmod(int(cell), len(names)) for cell in np.argsort(-both, None, "stable")[:count])
             pairs += [(int(both[a, b]), column, names[a], names[b]) for a, b in worst if both[a, b]]
-        pairs.sort(key=lambda pair: -pair[0])
-        return [[*names, number(count, ",d")] for count, *names in pairs[:_SHOWN_ROWS]]
+        return sorted(pairs, key=lambda pair: -pair[0])[:count]
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        suggested, oof, lines = label_cells(self._heads, self._suggested.clip(0)), self._oof, []
+        held = {row: position for position, row in enumerate(self._held.tolist())}
+        for kind, row, head, detail in self.findings:
+            column, at = self._column[head], held.get(row)
+            label, other = self._given[column][row], suggested[column][row]
+            if label and not other and at is not None:
+                other = label_cells(self._heads, oof.predicted["stack"][[at]])[column][0]
+            line = Line(
+                row=str(self._numbers[row]),
+                line="" if at is None or oof.lines is None else str(oof.lines[at]),
+                id="" if at is None or not self.run.manifest.columns.id else oof.ids[at],
+                finding=kind,
+                text=self.run.text(self.places[row], _SHEET_CHARACTERS),
+                column=column,
+                label=label,
+                suggested=other * (other != label),
+                probability="" if at is None else f"{self._belief[row, head]:.6f}",
+                detail=detail,
+            )
+            lines.append(line)
+        return lines
+
+    def worksheet(self) -> Output:
+        return Output(list(Line._fields), self.lines, exact=[*map(Line._fields.index, ("id", "label", "suggested"))])

@@ -1,31 +1,40 @@
 """Show explanations, in a terminal and as data."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from rich.text import Text
 
 from atc.data.heads import Heads
-from atc.deploy.explanation import Explanation
+from atc.deploy.explanation import FAINT, Explanation
 from atc.errors import AtcError, suggest
 from atc.report.sheet import printable
-
-_FAINT = 0.1
 
 
 def colour(weight: float) -> tuple[int, ...] | None:
     """Blue speaks for the class and orange against it."""
     full = (74, 152, 222) if weight > 0 else (240, 150, 60)
-    return tuple(round(250 + (dark - 250) * abs(weight)) for dark in full) if abs(weight) > _FAINT else None
+    return tuple(round(250 + (dark - 250) * abs(weight)) for dark in full) if abs(weight) > FAINT else None
+
+
+def legend(explanation: Explanation) -> str:
+    if (explanation.weights < 0).any():
+        return "Blue speaks for the prediction, and orange against it."
+    return "Darker words count more."
 
 
 def shown_heads(heads: Heads, explanation: Explanation, name: str | None = None) -> list[int]:
-    """The named head; else all, but for joined labels that were not predicted."""
-    names = [head.name for head in heads]
+    """The named head; else all. Of joined labels, those that were predicted, or else the likeliest."""
+    names, prediction = [head.name for head in heads], explanation.prediction
     if name is not None:
         if name not in names:
             raise AtcError(f'The run has no head "{name}".\n{suggest(name, names, "Heads")}')
         return [names.index(name)]
-    return [n for n, head in enumerate(heads) if not head.column or explanation.prediction.predicted[0, n]]
+    present, shown = heads.chosen(prediction.proba, np.ones_like(prediction.predicted))[0], []
+    for own in heads.columns.values():
+        shown += [n for n in own if prediction.predicted[0, n]] or [own[present[own].argmax()]]
+    return shown
 
 
 def records(heads: Heads, explanation: Explanation, shown: list[int]) -> list[dict[str, Any]]:
@@ -38,23 +47,37 @@ def records(heads: Heads, explanation: Explanation, shown: list[int]) -> list[di
             "confidence": float(confidence[n]),
             "method": explanation.method,
             "words": [{"text": word, "weight": weight} for word, weight in explanation.words(n)],
+            "against": [{"text": word, "weight": weight} for word, weight in explanation.words(n, against=True)],
         }
         for n in shown
     ]
 
 
-def title(record: dict[str, Any]) -> str:
-    return f"{record['head']}: {record['predicted'] or 'no'} ({record['confidence']:.0%})"
+def title(heads: Heads, explanation: Explanation, head: int) -> str:
+    [record] = records(heads, explanation, [head])
+    predicted = record["predicted"] or f"not {record['head']}"
+    return f"{heads[head].column or record['head']}: {predicted} ({record['confidence']:.0%})"
 
 
-def in_terminal(heads: Heads, explanation: Explanation, shown: list[int], *, coloured: bool) -> Text:
+def in_terminal(
+    heads: Heads, explanation: Explanation, shown: list[int], keywords: Mapping[str, Sequence[str]], *, coloured: bool
+) -> Text:
+    """Without colours, the lists of words say it all."""
     text = Text()
-    for head, record in zip(shown, records(heads, explanation, shown), strict=True):
-        text.append(printable(title(record)), "bold")
-        text.append(printable("  " + " | ".join(word["text"] for word in record["words"])) + "\n")
-        for part, weight in explanation.shaded(head) if coloured else ():
-            shade = colour(weight)
-            text.append(printable(part), "black on rgb({},{},{})".format(*shade) if shade else None)
-        text.append("\n\n" * coloured)
-    legend = " Blue speaks for the class, and orange against it." * coloured
-    return text.append(f"By {explanation.method}.{legend}")
+    for head in shown:
+        text.append(printable(title(heads, explanation, head)) + "\n", "bold")
+        if coloured:
+            text.append("  ")
+            for part, weight in explanation.shaded(head):
+                shade = colour(weight)
+                text.append(printable(part), "black on rgb({},{},{})".format(*shade) if shade else None)
+            text.append("\n")
+        lists = {
+            "for": [word for word, _ in explanation.words(head)],
+            "against": [word for word, _ in explanation.words(head, against=True)],
+            "keywords": keywords.get(heads[head].name),
+        }
+        for name, words in lists.items():
+            text.append(printable(f"  {name}: {' | '.join(words)}") + "\n" if words else "")
+        text.append("\n")
+    return text.append(f"By {explanation.method}." + f" {legend(explanation)}" * coloured)

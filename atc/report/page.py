@@ -31,7 +31,7 @@ th, td { padding: .2rem .65rem; text-align: right; white-space: pre; border-bott
 .bold { font-weight: 700 }
 figure p { margin: .3rem 0; color: #56616f; font-size: 13px; max-width: 46rem }
 .words { flex: 1 1 100% }
-.words p { color: inherit; font-size: 15px; max-width: none }
+details p { color: inherit; font-size: 15px; max-width: none; margin-left: 1.1rem; overflow-wrap: anywhere }
 summary { cursor: pointer }
 svg { font-size: 12px; max-width: 100% }
 """
@@ -91,10 +91,10 @@ def _chart(title: str, axes: tuple[str, str], xs: Scores, ys: Scores, guide: Seq
 
 
 def _threshold_charts(run: Run) -> list[str]:
-    metric, charts = views.curve_metric(run, None), []
+    metric, charts = views.curve_metric(run, None), [*map(_table, views.label_thresholds(run, "stack"))]
     picked = run.manifest.record(run.model("stack")).scores
     for index, head in enumerate(run.heads):
-        if head.size == 2 and picked:
+        if head.size == 2 and not head.column and picked:
             cuts, scores, _ = views.curve(run, "stack", index, metric)
             threshold = picked.thresholds[index]
             guide = [(threshold, scores.min()), (threshold, scores.max())]
@@ -105,17 +105,26 @@ def _threshold_charts(run: Run) -> list[str]:
 
 
 def _calibration_charts(run: Run) -> list[str]:
-    oof, charts = run.results.oof, []
-    for head, block, labels in zip(run.heads, run.heads.blocks, oof.truth.labels.T, strict=True):
-        proba, labels = oof.proba[run.model("stack")][labels >= 0, block], labels[labels >= 0]
+    """One for each label column. The labels that a column joins are pooled."""
+    oof, blocks, charts = run.results.oof, run.heads.blocks, []
+    for column, own in run.heads.columns.items():
+        head, known = run.heads[own[0]], oof.truth.labels[:, own[0]] >= 0
+        proba = np.concatenate([oof.proba[run.model("stack")][known, blocks[n]] for n in own])
+        labels = oof.truth.labels[known][:, own].T.ravel()
+        if not len(labels):
+            continue
         asked = np.ones_like(labels) if head.size == 2 else proba.argmax(1)
         claimed = proba[np.arange(len(labels)), asked]
-        bins = np.array_split(np.argsort(claimed), min(_BINS, len(labels)))
+        if head.column:
+            # Nearly all labels are absent from a row, so tenths of the cells would all lie near zero.
+            tenths = (claimed * _BINS).astype(int).clip(max=_BINS - 1)
+            bins, parted, what = [tenths == n for n in np.unique(tenths)], "probability", "a label"
+        else:
+            bins, parted = [*np.array_split(np.argsort(claimed), min(_BINS, len(labels)))], "rows"
+            what = f'"{head.classes[1]}"' if head.size == 2 else "the likeliest class"
         xs, ys = (np.array([values[rows].mean() for rows in bins]) for values in (claimed, labels == asked))
-        what = f'probability of "{head.classes[1]}"' if head.size == 2 else "probability of the likeliest class"
-        charts.append(
-            _chart(f"{head.name}: in tenths of the rows", (what, "share that had it"), xs, ys, [(0, 0), (1, 1)])
-        )
+        axes = (f"probability of {what}", "share that had it")
+        charts.append(_chart(f"{column}: in tenths of the {parted}", axes, xs, ys, [(0, 0), (1, 1)]))
     return charts
 
 
@@ -123,14 +132,17 @@ def _worst_errors(run: Run) -> list[str]:
     oof = run.results.oof
     labels, predicted = oof.truth.labels, oof.predicted[run.model("stack")]
     rows, heads = np.nonzero((labels >= 0) & (labels != predicted))
-    given = oof.proba["stack"][rows, np.array([block.start for block in run.heads.blocks])[heads] + labels[rows, heads]]
+    given = run.heads.chosen(oof.proba["stack"], labels.clip(0))[rows, heads]
     lines = []
     for error in np.argsort(given)[:_ERRORS]:
         row, head = rows[error], run.heads[heads[error]]
-        names = [head.classes[column[row, heads[error]]] for column in (labels, predicted)]
-        lines.append([oof.ids[row], run.text(row)[:400], head.name, *names, number(given[error])])
-    columns = ["id", "text", "head", "label", "predicted", "probability of the label"]
-    return [_table(Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5))]
+        names = [head.classes[column[row, heads[error]]] or f"not {head.name}" for column in (labels, predicted)]
+        text = run.text(run.corpus_rows[row], 300)
+        lines.append([oof.ids[row], text, head.column or head.name, *names, number(given[error])])
+    columns = ["id", "text", "column", "label", "predicted", "label's probability"]
+    return [_table(Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5))] * bool(
+        lines
+    )
 
 
 def _explanations(run: Run) -> list[str]:
@@ -144,18 +156,23 @@ def _explanations(run: Run) -> list[str]:
     figures = []
     for row in (rows[len(rows) * (n + 1) // (2 * _EXPLAINED + 2)] for n in range(_EXPLAINED)):
         found = explain(predictor, run.corpus.select([row]))
-        shown, parts = explanations.shown_heads(run.heads, found), list[str]()
-        for head, record in zip(shown, explanations.records(run.heads, found, shown), strict=True):
+        parts = list[str]()
+        for head in explanations.shown_heads(run.heads, found):
             words = "".join(
                 f'<span style="background: rgb{shade}">{_text(part)}</span>'
                 if (shade := explanations.colour(weight))
                 else _text(part)
                 for part, weight in found.shaded(head)
             )
-            summary = _text(f"{explanations.title(record)}: {' | '.join(word['text'] for word in record['words'])}")
+            strongest = " | ".join(word for word, _ in found.words(head))
+            summary = f"<b>{_text(explanations.title(run.heads, found, head))}</b> {_text(strongest)}"
             parts.append(f"<details{' open' * (len(parts) < 2)}><summary>{summary}</summary><p>{words}</p></details>")
-        caption = _text(f"A training row, as {predictor.model} reads it, by {found.method}")
-        figures.append(f'<figure class="words"><figcaption>{caption}</figcaption>{"".join(parts)}</figure>')
+        what = "turn, without its dialogue" if run.corpus.dialogue else "row"
+        caption = _text(f"A training {what}, as {predictor.model} reads it")
+        note = _text(f"By {found.method}. {explanations.legend(found)}")
+        figures.append(
+            f'<figure class="words"><figcaption>{caption}</figcaption>{"".join(parts)}<p>{note}</p></figure>'
+        )
     return figures
 
 
@@ -171,6 +188,7 @@ def report_page(run: Run) -> str:
         "Confusions": tables("confusion"),
         "Abstention": tables("abstention"),
         "Worst errors": _worst_errors,
+        "Keywords": tables("keywords"),
         "Explanations": _explanations,
     }
     body = ""
@@ -178,7 +196,8 @@ def report_page(run: Run) -> str:
         try:
             figures = "".join(build(run))
         except AtcError as reason:
-            figures = f"<p>{_text(str(reason).splitlines()[0])}</p>"
+            # The other sections are simply left out of a run that has nothing for them.
+            figures = f"<p>{_text(str(reason))}</p>" * (build is _explanations)
         body += f"<h2>{title}</h2>\n<section>{figures}</section>\n" if figures else ""
     name = _text(run.manifest.name)
     return (

@@ -1,9 +1,10 @@
 """A finished run, opened for reading."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from atc.ensemble.bootstrap import interval
 from atc.ensemble.metrics import BUILT_IN, Metric, Scores, find_metric
 from atc.errors import AtcError, suggest
 from atc.plugin.state import load_state
+from atc.report.sheet import shortened
 from atc.run.folder import RunFolder
 from atc.run.manifest import ModelRecord
 from atc.run.results import Results
@@ -40,22 +42,37 @@ class Run:
         return Corpus.from_json((self.folder / "data" / Path(self.manifest.data).name / "corpus.json").read_bytes())
 
     @cached_property
+    def training(self) -> Mapping[str, Any]:
+        """The corpus `rows` that have `labels`, held out or not."""
+        return load_state(self.folder / "data" / Path(self.manifest.data).name)
+
+    @cached_property
     def corpus_rows(self) -> Rows:
         """The corpus row of each out-of-fold row."""
         rows = self.results.oof.rows
-        return np.asarray(
-            load_state(self.folder / "data" / Path(self.manifest.data).name)["rows"] if rows is None else rows
-        )
+        return np.asarray(self.training["rows"] if rows is None else rows)
 
-    def text(self, row: int) -> str:
-        """An out-of-fold row, with its speaker and its second text."""
+    def text(self, place: int, length: int) -> str:
+        """A row of the corpus with its speaker and its second text, each text cut to a length."""
         corpus = self.corpus
-        return " | ".join(part[self.corpus_rows[row]] for part in (corpus.speaker, corpus.text, corpus.second) if part)
+        speaker = f"{corpus.speaker[place]}: " if corpus.speaker and corpus.speaker[place] else ""
+        return speaker + " | ".join(shortened(part[place], length) for part in (corpus.text, corpus.second) if part)
 
     def reports(self, record: ModelRecord) -> list["FitReport"]:
         from atc.run.jobs import FitReport
 
         return [FitReport.read(self.folder / "fits" / Path(name).name) for name in record.fits]
+
+    def keywords(self, model: str) -> dict[str, list[str]]:
+        """For each head, the keywords that most of the model's folds found. The stack has those of its members."""
+        names = self.manifest.members if model == "stack" else [model]
+        folds = [own for name in names for fit in self.reports(self.manifest.record(name)) for own in fit.keywords]
+        keywords = {}
+        for head in self.heads:
+            if lists := [own[head.name] for own in folds if own.get(head.name)]:
+                votes = Counter(word for words in lists for word in words)
+                keywords[head.name] = [word for word, _ in votes.most_common(max(map(len, lists)))]
+        return keywords
 
     def metric(self, name: str | None = None) -> Metric:
         name = name or self.manifest.metric

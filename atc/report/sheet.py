@@ -22,6 +22,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
 class Figure(str):
     """A value as it is shown, which still knows what it is for JSON and CSV."""
 

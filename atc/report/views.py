@@ -1,6 +1,5 @@
 """The details behind a leaderboard, each as tables."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -39,6 +38,11 @@ def _counts(run: Run, model: str) -> list[Scores]:
     return [confusion.counts for confusion in oof.truth.confusions(oof.predicted[run.model(model)])]
 
 
+def _joined(run: Run) -> dict[str, list[int]]:
+    """The columns that join labels. One table shows all the heads of each."""
+    return {column: own for column, own in run.heads.columns.items() if run.heads[own[0]].column}
+
+
 def classes(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     rows = []
     for head, counts in zip(run.heads, _counts(run, model or "stack"), strict=True):
@@ -52,8 +56,16 @@ def classes(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 
 
 def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
-    sheets = []
-    for head, counts in zip(run.heads, _counts(run, model or "stack"), strict=True):
+    sheets, by_head = [], _counts(run, model or "stack")
+    for column, own in _joined(run).items():
+        rows = [
+            [run.heads[n].name, *(number(int(by_head[n][cell]), "d") for cell in ((1, 1), (1, 0), (0, 1)))] for n in own
+        ]
+        title = f"{model or 'stack'} on {column}, out of fold"
+        sheets.append(Sheet(title, ["label", "found", "missed", "wrongly given"], rows))
+    for head, counts in zip(run.heads, by_head, strict=True):
+        if head.column:
+            continue
         title = f"{model or 'stack'} on {head.name}, out of fold"
         cells = zip(*counts.nonzero(), strict=True)
         data = [{"true": head.classes[t], "predicted": head.classes[p], "rows": int(counts[t, p])} for t, p in cells]
@@ -88,11 +100,27 @@ def curve_metric(run: Run, name: str | None) -> Metric:
     return metric if metric.of_confusions else run.metric("f1")
 
 
+def label_thresholds(run: Run, model: str) -> list[Sheet]:
+    picked, counts, sheets = run.manifest.record(run.model(model)).scores, _counts(run, model), []
+    assert picked
+    for column, own in _joined(run).items():
+        rows = [
+            [run.heads[n].name, number(picked.thresholds[n])]
+            + [number(class_scores(counts[n], weight)[1]) for weight in (0, 1, 0.5)]
+            for n in own
+        ]
+        sheets.append(
+            Sheet(f"{model}: thresholds for {column}", ["label", "threshold", "precision", "recall", "f1"], rows)
+        )
+    return sheets
+
+
 def thresholds(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
-    name, scorer, sheets = run.model(model or "stack"), curve_metric(run, metric), []
+    name, scorer = run.model(model or "stack"), curve_metric(run, metric)
+    sheets = label_thresholds(run, name)
     picked = run.manifest.record(name).scores
     for index, head in enumerate(run.heads):
-        if head.size == 2 and picked:
+        if head.size == 2 and not head.column and picked:
             cuts, scores, counts = curve(run, name, index, scorer)
             steps = [np.abs(cuts - at).argmin() for at in (picked.thresholds[index], *np.arange(0.05, 1, 0.05))]
             shown = np.unique(steps)
@@ -139,7 +167,7 @@ def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 
 def abstention(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     if (trust := run.manifest.trust) is None or model not in (None, "stack"):
-        raise AtcError("Abstention is measured for the stack, in runs of format 2 or later.")
+        raise AtcError("Abstention is measured for the stack only, and not in runs of atc 0.1.0.")
     rows = [
         [number(level.percent / 100, ".0%"), number(level.answered, ".1%"), number(level.right, ".1%")]
         for level in trust.abstention
@@ -148,21 +176,14 @@ def abstention(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         "Each fold is answered above the confidence that reached the precision on the other folds.",
         f"Calibration error: {trust.calibration_error:.3f}",
     ]
-    return [Sheet("Abstention, out of fold", ["precision", "answered", "right"], rows, notes)]
+    return [Sheet("Abstention, out of fold", ["precision", "answered", "correct"], rows, notes)]
 
 
 def keywords(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     sheets = []
-    for record in map(run.manifest.record, run.models(model)):
-        if folds := [found for report in run.reports(record) for found in report.keywords]:
-            votes = {head: Counter(word for found in folds for word in found[head]) for head in folds[0]}
-            rows = [
-                [head, ", ".join(word for word, _ in own.most_common(len(folds[0][head])))]
-                for head, own in votes.items()
-            ]
-            sheets.append(
-                Sheet(f"{record.name}: the keywords of most folds", ["head", "keywords"], rows, text_columns=2)
-            )
+    for name in [run.model(model)] if model else run.manifest.members:
+        if rows := [[head, ", ".join(words)] for head, words in run.keywords(name).items()]:
+            sheets.append(Sheet(f"{name}: the keywords of most folds", ["head", "keywords"], rows, text_columns=2))
     if not sheets:
         raise AtcError("No model here has keywords. `gcae` and `syntax_attention` find them for aspect categories.")
     return sheets

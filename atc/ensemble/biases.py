@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from atc.data.heads import Probabilities
 from atc.data.texts import Rows
-from atc.ensemble.blend import floored_log
+from atc.ensemble.blend import Members, floored_log
 from atc.ensemble.metrics import Confusion, Scores, Truth
 
 FEWEST_ROWS = 3
@@ -21,7 +21,8 @@ MOST_CLASSES_ALONE = 12
 _MOST_ROWS = 10_000
 _LIFTS = np.linspace(0, 1, 6)
 _LIFT_PENALTY = 0.002
-_STEPS = np.linspace(-1.2, 1.2, 13)
+_STEP = 0.2
+_STEPS = _STEP * np.arange(-6, 7)
 _STEP_PENALTY = 0.03
 
 Gain = Callable[[Confusion], Scores]
@@ -29,35 +30,45 @@ Gain = Callable[[Confusion], Scores]
 
 def pick_biases(gain: Gain, truth: Truth, proba: Probabilities, head: int, *, alone: bool) -> Scores:
     """`gain` scores tables of this head. Without `alone`, the second step is left out."""
-    size, rows = truth.heads[head].size, np.flatnonzero(truth.columns[head] >= 0)
-    true, logs = truth.columns[head, rows], floored_log(proba[rows, truth.heads.blocks[head]])
+    size, rows = truth.heads[head].size, truth.annotated[head]
+    # Classes lie along the first axis throughout, so that NumPy compares whole rows of memory at a time.
+    true, logs = truth.columns[head, rows], floored_log(proba[:, truth.heads.blocks[head]].T.take(rows, 1))
     counts = np.bincount(true, minlength=size)
     movable = counts >= FEWEST_ROWS
     lifts = np.outer(_LIFTS, np.log(counts.max(initial=1) / counts.clip(1)) * movable).astype(np.float32)
-    cells = [(number * size + true) * size + (logs + lift).argmax(1) for number, lift in enumerate(lifts)]
+    cells = [(n * size + true) * size + _likeliest(logs + lift[:, None])[0] for n, lift in enumerate(lifts)]
     tables = truth.tables(head, np.tile(rows, len(lifts)), np.concatenate(cells), (len(lifts), size, size))
-    start = lifts[(gain(tables) - _LIFT_PENALTY * (lifts**2).mean(1)).argmax()].astype(np.float64)
+    start = lifts[(gain(tables) - _LIFT_PENALTY * (lifts**2).mean(1)).argmax()]
     if not alone or size > MOST_CLASSES_ALONE or not movable.any():
-        return np.asarray(start)
+        return np.asarray(start, np.float64)
     drawn = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, min(len(rows), _MOST_ROWS)))
-    return np.asarray(start + _searched(gain, truth, head, rows[drawn], (logs + start)[drawn], movable).mean(0))
+    steps = _searched(gain, truth, head, rows[drawn], (logs + start[:, None]).take(drawn, 1), movable)
+    return np.asarray(start + steps.mean(1), np.float64)
 
 
-def _searched(gain: Gain, truth: Truth, head: int, rows: Rows, logs: Scores, movable: NDArray[np.bool_]) -> Scores:
-    """`[resamples, classes]` steps, by coordinate ascent on `rows[resamples, drawn]`."""
-    size, true = len(movable), truth.columns[head, rows]
-    steps, resample = np.zeros((RESAMPLES, size)), np.arange(RESAMPLES)[:, None]
+def _likeliest(logs: Members) -> tuple[Rows, Members]:
+    """`argmax(0)` and `max(0)`, faster."""
+    top, last = logs.max(0), len(logs) - 1
+    ranks = np.arange(last, -1, -1, dtype=np.min_scalar_type(last)).reshape(-1, *[1] * top.ndim)
+    return last - ((logs == top) * ranks).max(0), top
+
+
+def _searched(gain: Gain, truth: Truth, head: int, rows: Rows, logs: Members, movable: NDArray[np.bool_]) -> Members:
+    """`[classes, resamples]` steps, by coordinate ascent on `rows[resamples, drawn]`."""
+    size, bins = len(movable), len(_STEPS) + 1
+    first_cells = ((np.arange(RESAMPLES)[:, None] * bins * size + truth.columns[head, rows]) * size).astype(np.int32)
+    steps, shifted = np.zeros((size, RESAMPLES), np.float32), logs.copy()
     for label in np.tile(np.flatnonzero(movable), 2):
-        others = logs + steps[:, None]
-        others[..., label] = -np.inf
-        rival = others.argmax(2)
+        shifted[label] = -np.inf
+        rival, top = _likeliest(shifted)
         # A row goes over to this class at the first step that exceeds its rival's lead.
-        lead = np.take_along_axis(others, rival[..., None], 2)[..., 0] - logs[..., label]
-        cells = ((resample * (len(_STEPS) + 1) + np.searchsorted(_STEPS, lead, "right")) * size + true) * size + rival
+        first_step = ((top - logs[label]) / _STEP + bins // 2).clip(0, bins - 1).astype(np.int32)
+        cells = first_cells + first_step * size**2 + rival
         tables = []
-        for binned in truth.tables(head, rows.ravel(), cells.ravel(), (RESAMPLES, len(_STEPS) + 1, size, size)):
+        for binned in truth.tables(head, rows.ravel(), cells.ravel(), (RESAMPLES, bins, size, size)):
             moved = binned.cumsum(1)
             tables.append(moved[:, -1:] - moved[:, :-1])
-            tables[-1][..., label] = moved[:, :-1].sum(3)
-        steps[:, label] = _STEPS[(gain(Confusion(*tables)) - _STEP_PENALTY * _STEPS**2 / size).argmax(1)]
+            tables[-1][..., label] = moved[:, :-1] @ np.ones(size)
+        steps[label] = _STEPS[(gain(Confusion(*tables)) - _STEP_PENALTY * _STEPS**2 / size).argmax(1)]
+        shifted[label] = logs[label] + steps[label, :, None]
     return steps

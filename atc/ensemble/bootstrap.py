@@ -1,5 +1,7 @@
 """Resample whole groups. Every model gets the same resamples, so differences are paired."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from atc.data.heads import Labels, Probabilities
@@ -7,31 +9,49 @@ from atc.data.texts import Rows
 from atc.ensemble.metrics import Confusion, Metric, Scores, Truth
 
 RESAMPLES = 1000
+FEWER_RESAMPLES = 200
 # More groups are pooled at random into this many, which leaves the variance as it is.
 MAX_UNITS = 1000
 MAX_CELLS = 4_000_000
 
 
+@lru_cache(2)
+def _draws(units: int) -> Scores:
+    """`[resamples, units]`: how often each is drawn."""
+    drawn = np.random.default_rng(0).integers(units, size=(RESAMPLES, units))
+    return np.array([np.bincount(resample, minlength=units) for resample in drawn], np.float64)
+
+
 def resampled_scores(metric: Metric, truth: Truth, groups: Rows, proba: Probabilities, predicted: Labels) -> Scores:
-    cells = sum(max(head.size, own.max() + 1) ** 2 for head, own in zip(truth.heads, truth.columns, strict=False))
-    by_tables = metric.of_confusions is not None and cells * MAX_UNITS <= MAX_CELLS
-    random = np.random.default_rng(0)
     groups = np.unique(groups, return_inverse=True)[1]
     count = min(int(groups.max()) + 1, MAX_UNITS)
-    units = random.permutation(groups.max() + 1)[groups] % count
-    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES if by_tables else RESAMPLES // 5)
-    if by_tables and metric.of_confusions:
-        tables = (truth.confusion(head, predicted, units, count) for head in range(len(truth.columns)))
-        weights = draws.astype(np.float64)
-        return metric.of_confusions([Confusion(*(np.tensordot(weights, t, 1) for t in pair)) for pair in tables])
-    scores = []
-    for draw in draws:
-        rows = np.repeat(np.arange(len(units)), draw[units])
-        # A dialogue drawn twice is two dialogues.
-        copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        resample = Truth(truth.heads, truth.labels[rows], truth.dialogue[rows] * draw.max() + copy)
-        scores.append(metric.score(resample, proba[rows], predicted[rows]))
-    return np.array(scores)
+    units = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % count
+    if metric.of_confusions:
+        return _by_tables(metric, truth, units, _draws(count), predicted)
+    draws = _draws(count)[:FEWER_RESAMPLES].astype(np.int64)
+    resamples = (np.repeat(np.arange(len(units)), draw[units]) for draw in draws)
+    return np.array([metric.score(truth[rows], proba.take(rows, 0), predicted[rows]) for rows in resamples])
+
+
+def _by_tables(metric: Metric, truth: Truth, units: Rows, draws: Scores, predicted: Labels) -> Scores:
+    """A resample's confusion table is a weighted sum of its units' tables."""
+    from scipy import sparse
+
+    assert metric.of_confusions
+    by_unit = []
+    for head, rows in enumerate(truth.annotated):
+        cells, size = truth.cells(head, predicted)
+        weights = [np.ones(len(rows)), *([] if truth.weights is None else [truth.weights[head, rows]])]
+        by_unit.append(
+            (size, [sparse.csr_array((w, (cells, units[rows])), (size**2, draws.shape[1])) for w in weights])
+        )
+    at_once = max(1, MAX_CELLS // sum(size**2 for size, _ in by_unit))
+    draws, scores = draws if at_once >= RESAMPLES else draws[:FEWER_RESAMPLES], []
+    for start in range(0, len(draws), at_once):
+        some = np.ascontiguousarray(draws[start : start + at_once].T)
+        tables = ([(table @ some).T.reshape(-1, size, size) for table in own] for size, own in by_unit)
+        scores.append(metric.of_confusions([Confusion(own[0], own[-1]) for own in tables]))
+    return np.concatenate(scores)
 
 
 def interval(scores: Scores) -> tuple[float, float]:

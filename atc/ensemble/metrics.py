@@ -45,6 +45,11 @@ class Truth:
         return np.ascontiguousarray(self.labels.T)
 
     @cached_property
+    def annotated(self) -> list[Rows]:
+        """For each head, the rows that have a label."""
+        return [np.flatnonzero(column >= 0) for column in self.columns]
+
+    @cached_property
     def weights(self) -> Scores | None:
         """`[heads, rows]` weights under which every dialogue sums to 1; None if that is all ones."""
         if np.bincount(self.dialogue).max(initial=0) <= 1:
@@ -60,16 +65,18 @@ class Truth:
         weighted: Any = np.bincount(cells, self.weights[head, rows], counts.size)
         return Confusion(counts, weighted.reshape(shape))
 
-    def confusion(self, head: int, predicted: Labels, bins: Rows | None = None, count: int = 1) -> Confusion:
-        """A head's confusion tables; with `bins`, one for the rows in each of `count` bins."""
+    def cells(self, head: int, predicted: Labels) -> tuple[Rows, int]:
+        """Each annotated row's flat cell in a head's confusion table, and the length of that table's side."""
         true, size = self.columns[head], self.heads[head].size if head < len(self.heads) else 2
         given = predicted[:, head] if head < len(self.heads) else np.zeros_like(true)
         if (highest := int(true.max(initial=0))) >= size:
             # A head of two classes must stay one, or its metrics would change their meaning.
             true, size = (np.where(true > 1, 1 - given, true), 2) if size == 2 else (true, highest + 1)
-        known = true >= 0
-        cells = true * size + given + (0 if bins is None else bins * size * size)
-        return self.tables(head, known, cells[known], (size, size) if bins is None else (count, size, size))
+        return (true * size + given)[self.annotated[head]], size
+
+    def confusion(self, head: int, predicted: Labels) -> Confusion:
+        cells, size = self.cells(head, predicted)
+        return self.tables(head, self.annotated[head], cells, (size, size))
 
     def confusions(self, predicted: Labels) -> list[Confusion]:
         return [self.confusion(head, predicted) for head in range(len(self.columns))]
@@ -115,10 +122,12 @@ class Metric:
         """What each of one head's alternative tables gains, on the scale of that head's own score."""
         assert self.of_confusions
         tables = [*confusions[:head], alternatives, *confusions[head + 1 :]]
-        if self.name in _MEAN_OVER_HEADS and len(tables) > 2:
-            # The other heads only add a constant; the largest stays, to tell whether the task is multilabel.
-            tables = [alternatives, max(tables[:head] + tables[head + 1 :], key=lambda table: table.counts.size)]
-        return np.asarray(np.nan_to_num(self.sign * len(tables) * self.of_confusions(tables), nan=-1e300))
+        if self.name in _MEAN_OVER_HEADS and len(tables) > 1:
+            # The other heads only add a constant. Beside two classes, the largest tells whether the task is multilabel.
+            largest = max(tables[:head] + tables[head + 1 :], key=lambda table: table.counts.size)
+            tables = [alternatives, largest] if alternatives.counts.shape[-1] == 2 else [alternatives]
+        gains = self.sign * len(tables) * self.of_confusions(tables)
+        return np.where(np.isnan(gains), -1e300, gains)
 
     @property
     def wants_biases(self) -> bool:
@@ -131,13 +140,14 @@ def _ratio(top: Any, bottom: Any) -> Scores:
 
 
 def _over_heads(confusions: Sequence[Confusion], scores: Sequence[Scores]) -> Scores:
-    annotated = [confusion.counts.sum((-2, -1)) > 0 for confusion in confusions]
+    annotated = [np.einsum("...ij->...", confusion.counts) > 0 for confusion in confusions]
     return _ratio(sum(scores), sum(annotated))
 
 
 def _tallies(counts: Scores) -> tuple[Scores, Scores, Scores]:
     """For each class: rows rightly given it, rows that have it, and rows given it."""
-    return np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(-1), counts.sum(-2)
+    # einsum sums short axes several times as fast as `sum` does.
+    return np.einsum("...ii->...i", counts), np.einsum("...ij->...i", counts), np.einsum("...ij->...j", counts)
 
 
 def class_scores(counts: Scores, recall_weight: float) -> Scores:
@@ -153,7 +163,7 @@ def _f_score(confusions: Sequence[Confusion], recall_weight: float, *, positive_
         if positive_only and counts.shape[-1] == 2:
             scores.append(by_class[..., 1])
         else:
-            scores.append(_ratio(by_class.sum(-1), (counts.sum(-1) + counts.sum(-2) > 0).sum(-1)))
+            scores.append(_ratio(by_class.sum(-1), (np.add(*_tallies(counts)[1:]) > 0).sum(-1)))
     return _over_heads(confusions, scores)
 
 

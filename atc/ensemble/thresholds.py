@@ -7,34 +7,51 @@ import numpy as np
 from atc.data.heads import Probabilities
 from atc.ensemble.metrics import Confusion, Metric, Scores, Truth
 
-MAX_CANDIDATES = 400
+BINS = 400
+_FLOOR = np.float32(1e-7)
+# In units of a kernel density estimate's usual bandwidth. Wider suits normal scores better, and skewed ones worse.
+_SMOOTHING = 0.6
 
 
 def threshold_curve(truth: Truth, proba: Probabilities, head: int) -> tuple[Scores, Confusion]:
-    """Candidate thresholds of one head, and the tables at each."""
-    rows = np.flatnonzero(truth.columns[head] >= 0)
+    """Candidate thresholds of one head, at even steps of log-odds, and the tables at each."""
+    rows = truth.annotated[head]
     positive = proba[:, truth.heads.blocks[head].start + 1][rows]
-    order = np.argsort(positive)
-    rows, positive = rows[order], positive[order].astype(np.float64)
-    levels = np.concatenate([[0.0], positive, [1.0]])
-    cuts = ((levels[:-1] + levels[1:]) / 2)[levels[:-1] < levels[1:]]
-    if len(cuts) > MAX_CANDIDATES:
-        # Even steps of rank resolve where rows are dense, even steps of value where they are rare.
-        steps = np.linspace(0, 1, MAX_CANDIDATES // 2)
-        ranks = np.concatenate([steps * (len(cuts) - 1), np.searchsorted(cuts[:-1], steps)])
-        cuts = cuts[np.unique(ranks.astype(np.int64))]
-    sizes = np.diff(np.searchsorted(positive, cuts, "right"), prepend=0, append=len(rows))
-    cells = np.repeat(np.arange(0, 2 * len(sizes), 2), sizes) + truth.columns[head, rows]
-    below = (binned.cumsum(0) for binned in truth.tables(head, rows, cells, (len(sizes), 2)))
-    return cuts, Confusion(*(np.stack([total[:-1], total[-1] - total[:-1]], -1) for total in below))
+    clipped = positive.clip(_FLOOR, 1 - _FLOOR)
+    odds = np.log(clipped / (1 - clipped))
+    low, high = (float(odds.min()), float(odds.max())) if len(rows) else (0.0, 0.0)
+    step = max(high - low, 1e-3) / (BINS - 1)
+    cuts = 1 / (1 + np.exp(-low - step * (np.arange(BINS + 1) - 0.5)))
+    # The outermost two say yes to every row, and to none.
+    cuts[0], cuts[-1] = cuts[0] / 2, (1 + max(cuts[-1], positive.max(initial=0))) / 2
+    cells = 2 * ((odds - low) / step + 1.5).astype(np.int64) + truth.columns[head][rows]
+    below = (binned.cumsum(0) for binned in truth.tables(head, rows, cells, (BINS + 1, 2)))
+    return cuts, Confusion(*(np.stack([total, total[-1] - total], -1) for total in below))
 
 
 def pick_threshold(
     metric: Metric, truth: Truth, proba: Probabilities, head: int, confusions: Sequence[Confusion]
 ) -> tuple[float, Confusion]:
-    """The threshold that scores best, and its tables. Among equals, the one nearest one half."""
+    """The threshold where the smoothed curve is highest, and its tables. Among equals, the one nearest one half.
+
+    The raw curve's peak follows a few rows, and does worse on new ones. Both classes must occur.
+    """
     cuts, curve = threshold_curve(truth, proba, head)
-    gains = metric.of_one_head(confusions, head, curve)
-    best = np.flatnonzero(gains >= gains.max() - 1e-12)
+    gains = _smoothed(metric.of_one_head(confusions, head, curve), _bandwidth(np.diff(curve.counts[..., 0], axis=0)))
+    best = np.flatnonzero(gains >= gains.max() - 1e-9)
     chosen = best[np.abs(cuts[best] - 0.5).argmin()]
     return float(cuts[chosen]), Confusion(curve.counts[chosen], curve.by_dialogue[chosen])
+
+
+def _bandwidth(counts: Scores) -> float:
+    """In bins, from `counts[bin, class]`: it follows the spread within a class, and narrows as the rarer one grows."""
+    bins, sizes = np.arange(len(counts)), counts.sum(0)
+    variance = (counts * (bins[:, None] - bins @ counts / sizes) ** 2).sum() / sizes.sum()
+    return float(_SMOOTHING * variance**0.5 * sizes.min() ** -0.2)
+
+
+def _smoothed(values: Scores, bandwidth: float) -> Scores:
+    reach = int(3 * bandwidth)
+    kernel = np.exp(-0.5 * np.linspace(-3, 3, 2 * reach + 1) ** 2)
+    padded = values.take(np.arange(-reach, len(values) + reach), mode="clip")
+    return np.asarray(np.convolve(padded, kernel / kernel.sum(), "valid"))

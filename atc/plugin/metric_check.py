@@ -4,7 +4,7 @@ import numpy as np
 
 from atc.data.heads import Heads
 from atc.ensemble.decisions import Rule
-from atc.ensemble.metrics import BUILT_IN, Metric, Truth
+from atc.ensemble.metrics import BUILT_IN, Confusion, Metric, Truth
 from atc.errors import AtcError
 from atc.plugin.discovery import author_traceback
 
@@ -21,8 +21,9 @@ def try_metric(metric: Metric, heads: Heads) -> None:
     remedy = "Index its tables as counts[..., true, predicted], and return one score for each leading entry."
     try:
         metric.score(truth, proba, predicted)
-        bins = np.arange(rows) % _ALTERNATIVES
-        tables = [truth.confusion(head, predicted, bins, _ALTERNATIVES) for head in range(len(heads))]
+        parts = (np.arange(first, rows, _ALTERNATIVES) for first in range(_ALTERNATIVES))
+        by_head = zip(*(truth[part].confusions(predicted[part]) for part in parts), strict=True)
+        tables = [Confusion(*np.stack(alternatives, 1)) for alternatives in by_head]
         shape = np.shape(metric.of_confusions(tables)) if metric.of_confusions else (_ALTERNATIVES,)
     except Exception as error:
         hint = f"\n{remedy}" if metric.of_confusions else ""

@@ -1,16 +1,16 @@
 """Stack the trained models and score every row of the leaderboard."""
 
-import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
-from atc.ensemble.bootstrap import interval
+from atc.ensemble.bootstrap import FEWER_RESAMPLES, interval
 from atc.ensemble.decisions import Judge, Rule
 from atc.ensemble.metrics import Truth
 from atc.ensemble.stack import Contest, Ensemble, losses_without, stack
+from atc.ensemble.timing import time_steps
 from atc.ensemble.trust import Trust, measure_trust
 from atc.plugin.source import CORE, core_digest, digest, metric_digest
 from atc.plugin.state import building, save_state
@@ -30,21 +30,15 @@ class Verdict(BaseModel):
     trust: Trust | None = None
 
 
-def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method]) -> tuple[float, float]:
-    """About how long scoring takes on this machine: a fixed part, and a part for each model."""
-    values, laps = np.random.default_rng(0).random(50_000, np.float32), []
-    for _ in range(5):
-        started = time.perf_counter()
-        np.exp(values)[np.argsort(values)].cumsum()
-        laps.append(time.perf_counter() - started)
-    biased = judge.class_biases and judge.metric.wants_biases
-    work = sum(
-        (len(truth.labels) + 4000) * (1 if head.size == 2 else 0.3 + head.size / 8)
-        + biased * (head.size > 2) * min(len(truth.labels), 10_000) * min(head.size, 12) * 6
-        for head in truth.heads
-    )
-    each = min(laps) * work / 220 * (1 + len(methods) / 2)
-    return 0.7 + 2.5 * each, each
+def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method], folds: int = 10) -> tuple[float, float]:
+    """About how long scoring and publishing take on this machine: a fixed part, and a part for each model."""
+    step, rounds, rows = time_steps(judge, truth), folds + 1, len(truth.labels)
+    # Each round compares the models and their blends, and then fits a rule for each ensemble.
+    fixed = rounds * ((2 + len(methods)) * step.gain + max(1, len(methods)) * (step.pick + 0.3 * step.regression))
+    each = rounds * ((1 + 5 * ("greedy" in methods)) * step.gain + step.pick + 0.4 * step.regression)
+    # A leaderboard row is also resampled, copied and stored.
+    row = (5 if judge.metric.of_confusions else FEWER_RESAMPLES) * step.gain + 3e-8 * rows * truth.heads.width
+    return 0.1 + 3e-6 * rows + fixed + (2 + len(methods)) * row, each + row
 
 
 def score_run(

@@ -221,27 +221,21 @@ def test_a_full_disk_is_a_clear_error_and_the_run_resumes(project):
     project.atc("run", "recipe.yaml")
 
 
-def test_too_little_budget_is_a_skip_and_the_plan_is_kept(project):
+def test_too_little_budget_is_a_skip_with_the_time_needed_and_a_rerun_tries_again(project):
     price = "    @classmethod\n    def cost(cls, *_):\n        return float(Path('price').read_text())\n"
     project.plugin("dear", price)
-    project.plugin("gated", GATED)
-    project.recipe(plugins=["dear.py", "gated.py"], models=["dear", "gated"], folds=6, time_budget="5m")
+    project.recipe(plugins=["dear.py"], models=["dear", "linear"], time_budget="5m")
     (project / "price").write_text("1000")
-    (project / "gate").touch()
-    process = project.start("run", "recipe.yaml")
-    wait_for((project / "waiting").exists)
-    process.kill()
-    process.communicate()
-    (project / "gate").unlink()
+    project.atc("run", "recipe.yaml", "--workers", "1")
+    row = project.board()["dear"]
+    assert (row["status"], "needs about 3," in row["cause"]) == ("skipped", True)
     (project / "price").write_text("0.1")
-    project.atc("run", "recipe.yaml")
-    assert (project.board()["dear"]["status"], "time budget" in project.board()["dear"]["cause"]) == ("skipped", True)
     project.atc("run", "recipe.yaml")
     assert project.board()["dear"]["status"] == "ok"
 
 
 def test_under_a_budget_a_new_model_leaves_the_others_as_they_are(project):
-    for name, seconds in (("first", 10), ("second", 1)):
+    for name, seconds in (("first", 15), ("second", 1)):
         project.plugin(name, f"    @classmethod\n    def cost(cls, *_):\n        return {seconds}\n")
     project.recipe(plugins=["first.py", "second.py"], time_budget="200s", tuning={"trials": 8})
     project.atc("run", "recipe.yaml", "--models", "first", "--workers", "1")

@@ -37,12 +37,11 @@ class Choice(BaseModel, frozen=True):
 
 
 class Plan(BaseModel):
-    """By model. `pending` and `refused` hold until the run has `finished`, so that it resumes as it began."""
+    """By model. `pending` holds until the run has `finished`, so that it resumes what it began."""
 
     budget: float
     done: dict[str, Choice] = {}
     pending: dict[str, Choice] = {}
-    refused: dict[str, float] = {}
     finished: bool = False
 
 
@@ -59,6 +58,7 @@ class Scheduler:
     """Whether the results of earlier commands are all back."""
     _tasks: dict[str, "asyncio.Task[None]"] = field(default_factory=dict)
     _timed: dict[str, float] = field(default_factory=dict)
+    _prices: dict[str, float] = field(default_factory=dict)
     _downloading: bool = False
     _ample: bool = False
 
@@ -92,7 +92,7 @@ class Scheduler:
     def _skip_the_rest(self) -> None:
         for name in (name for name in self.trainer.entries if name not in self.trainer.outcomes):
             cause = "the time budget ran out" if self._plan.finished else "the run was stopped"
-            if seconds := self._plan.refused.get(self._keys[name]):
+            if seconds := self._prices.get(self._keys[name]):
                 cause = f"it needs about {max(1, seconds):,.0f} s, more than the time budget had left"
             self.trainer.give_up(name, Skip(cause))
 
@@ -140,12 +140,9 @@ class Scheduler:
             if choice := plan.pending.get(keys[entry.name]):
                 with trainer.guarding(entry.name):
                     await self._start(await trainer.quote(entry.sizes[choice.size]), choice)
-        kept_out = {entry.name for entry in entries if keys[entry.name] in plan.refused}
         for step, capped in ((self._admit, True), (self._tune, True), (self._admit, False), (self._tune, False)):
             for entry in entries:
-                if entry.name not in kept_out and (
-                    entry.name not in trainer.outcomes or trainer.has_result(entry.name)
-                ):
+                if entry.name not in trainer.outcomes or trainer.has_result(entry.name):
                     with trainer.guarding(entry.name):
                         await step(entry, entry.share * self.budget if capped else self.budget)
         await together([search, *self._tasks.values()])
@@ -190,21 +187,21 @@ class Scheduler:
             try:
                 # Quoted before there is room, so that a model that never gets any still has its price.
                 quote = await self._quote(size, timed=False)
-                self._plan.refused[key] = quote.seconds
+                self._prices[key] = quote.seconds
                 await self._room()
                 # Whatever the budget, there must be one result.
                 first = not self._count(self._is_in)
                 if self._available > 0 and not (first and not entry.smaller):
                     quote = await self._quote(size, timed=True)
-                self._plan.refused[key] = quote.seconds
+                self._prices[key] = quote.seconds
                 if quote.seconds <= min(most, self._available) or (first and size is entry.sizes[-1]):
                     cheap = self._ample or quote.tuning_seconds(size.trials) <= _CHEAP_SHARE * self._available
                     await self._start(quote, Choice(size=number, trials=size.trials * cheap, budget=self.budget))
                     return
             except Skip as skip:
-                self._plan.refused.pop(key, None)
+                self._prices.pop(key, None)
                 unavailable = skip
-        if unavailable and key not in self._plan.refused:
+        if unavailable and key not in self._prices:
             raise unavailable
 
     async def _tune(self, entry: Entry, most: float) -> None:
@@ -231,7 +228,7 @@ class Scheduler:
                 self.started += time.monotonic() - before
         finally:
             self._downloading = False
-        self._plan.refused.pop(key, None)
+        self._prices.pop(key, None)
         self._plan.pending[key] = choice
         self._save()
         # Work that was admitted earlier gets the cores first.

@@ -69,8 +69,7 @@ class Audit:
         self._column = [head.column or head.name for head in self._heads]
         self._row_at = {place: row for row, place in enumerate(self.places.tolist())}
         self._numbers = self.places + 1
-        if self._oof.positions is not None:
-            self._numbers[self._held] = self._oof.positions + 1
+        self._numbers[self._held] = run.row_numbers
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -103,8 +102,8 @@ class Audit:
     def _wrong(self) -> Iterator[Finding]:
         cells = np.argwhere(self._suggested != self._labels)
         for row, head in cells[np.argsort(self._belief[tuple(cells.T)], kind="stable")].tolist():
-            verb = "has" if self._labels[row, head] else "lacks"
-            yield Finding(WRONG, row, head, f'{verb} "{self._heads[head].name}"' * bool(self._heads[head].column))
+            verb, (absent, present, *_) = "has" if self._labels[row, head] else "lacks", self._heads[head].classes
+            yield Finding(WRONG, row, head, "" if absent else f'{verb} "{present}"')
 
     def _conflicts(self) -> Iterator[Finding]:
         copies, asked = defaultdict(list), questions(self.run.corpus)
@@ -128,7 +127,7 @@ class Audit:
             chances = len(folds) * max(1, len(set(folds)) - 2) / max(1, len(set(folds)))
             for (place, head), count in Counter(cell for report in reports for cell in report.doubted).most_common():
                 if place in self._row_at and 2 * count >= chances:
-                    which = f'"{self._heads[head].name}", by ' * bool(self._heads[head].column)
+                    which = f'"{self._heads[head].classes[1]}", by ' * bool(self._heads[head].column)
                     detail = f"{which}{record.name}, in {count} of {len(folds)} fits"
                     yield Finding(DROPPED, self._row_at[place], head, detail)
 
@@ -168,6 +167,12 @@ class Audit:
             pairs += [(int(both[a, b]), column, names[a], names[b]) for a, b in worst if both[a, b]]
         return sorted(pairs, key=lambda pair: -pair[0])[:count]
 
+    def _likeliest(self, row: int, column: str) -> str:
+        """Of the labels that a column joins."""
+        blocks = self._heads.blocks
+        head = max(self._heads.columns[column], key=lambda head: self._proba[row, blocks[head].start + 1])
+        return self._heads[head].classes[1]
+
     @cached_property
     def lines(self) -> list[Line]:
         suggested, oof, lines = label_cells(self._heads, self._suggested.clip(0)), self._oof, []
@@ -175,8 +180,8 @@ class Audit:
         for kind, row, head, detail in self.findings:
             column, at = self._column[head], held.get(row)
             label, other = self._given[column][row], suggested[column][row]
-            if label and not other and at is not None:
-                other = label_cells(self._heads, oof.predicted["stack"][[at]])[column][0]
+            if label and not other and self._heads[head].column:
+                other = self._likeliest(row, column)
             line = Line(
                 row=str(self._numbers[row]),
                 line="" if at is None or oof.lines is None else str(oof.lines[at]),

@@ -55,7 +55,7 @@ def records(heads: Heads, explanation: Explanation, shown: list[int]) -> list[di
 
 def title(heads: Heads, explanation: Explanation, head: int) -> str:
     [record] = records(heads, explanation, [head])
-    predicted = record["predicted"] or f"not {record['head']}"
+    predicted = record["predicted"] or f"not {heads[head].classes[1]}"
     return f"{heads[head].column or record['head']}: {predicted} ({record['confidence']:.0%})"
 
 

@@ -16,7 +16,7 @@ from atc.report.runs import Run
 from atc.report.sheet import Sheet, number, printable, shade_colour
 
 _ERRORS = 30
-_EXPLAINED = 3
+_EXPLAINED_AT = (0.3, 0.45, 0.6)
 _BINS = 10
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 64rem; margin: 2rem auto;
@@ -133,16 +133,16 @@ def _worst_errors(run: Run) -> list[str]:
     labels, predicted = oof.truth.labels, oof.predicted[run.model("stack")]
     rows, heads = np.nonzero((labels >= 0) & (labels != predicted))
     given = run.heads.chosen(oof.proba["stack"], labels.clip(0))[rows, heads]
+    key, keys = ("id", oof.ids) if run.manifest.columns.id else ("row", [*map(str, run.row_numbers)])
     lines = []
     for error in np.argsort(given)[:_ERRORS]:
         row, head = rows[error], run.heads[heads[error]]
-        names = [head.classes[column[row, heads[error]]] or f"not {head.name}" for column in (labels, predicted)]
+        names = [head.classes[column[row, heads[error]]] or f"not {head.classes[1]}" for column in (labels, predicted)]
         text = run.text(run.corpus_rows[row], 300)
-        lines.append([oof.ids[row], text, head.column or head.name, *names, number(given[error])])
-    columns = ["id", "text", "column", "label", "predicted", "label's probability"]
-    return [_table(Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5))] * bool(
-        lines
-    )
+        lines.append([keys[row], text, head.column or head.name, *names, number(given[error])])
+    columns = [key, "text", "column", "label", "predicted", "label's probability"]
+    sheet = Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5)
+    return [_table(sheet)] if lines else []
 
 
 def _explanations(run: Run) -> list[str]:
@@ -151,10 +151,10 @@ def _explanations(run: Run) -> list[str]:
     setups = {name: run.manifest.record(name).setup for name in ranked if name in run.manifest.members}
     able = (name for name, s in setups.items() if s and s.plugin in known and known[s.plugin].defines("explain"))
     predictor = Predictor(run.folder.path, next(able, "stack"), run.plugins)
-    # Texts from the shorter half are quick to explain and to read.
+    # Texts of middling length are typical, and quick to explain and to read.
     rows = sorted(run.corpus_rows.tolist(), key=lambda row: len(run.corpus.text[row]))
     figures = []
-    for row in (rows[len(rows) * (n + 1) // (2 * _EXPLAINED + 2)] for n in range(_EXPLAINED)):
+    for row in (rows[int(len(rows) * share)] for share in _EXPLAINED_AT):
         found = explain(predictor, run.corpus.select([row]))
         parts = list[str]()
         for head in explanations.shown_heads(run.heads, found):

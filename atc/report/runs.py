@@ -52,6 +52,12 @@ class Run:
         rows = self.results.oof.rows
         return np.asarray(self.training["rows"] if rows is None else rows)
 
+    @property
+    def row_numbers(self) -> Rows:
+        """Each out-of-fold row's number in its table, from 1. Format 1 knows only its place in the corpus."""
+        positions = self.results.oof.positions
+        return 1 + (self.corpus_rows if positions is None else positions)
+
     def text(self, place: int, length: int) -> str:
         """A row of the corpus with its speaker and its second text, each text cut to a length."""
         corpus = self.corpus

@@ -59,7 +59,8 @@ def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     sheets, by_head = [], _counts(run, model or "stack")
     for column, own in _joined(run).items():
         rows = [
-            [run.heads[n].name, *(number(int(by_head[n][cell]), "d") for cell in ((1, 1), (1, 0), (0, 1)))] for n in own
+            [run.heads[n].classes[1], *(number(int(by_head[n][cell]), "d") for cell in ((1, 1), (1, 0), (0, 1)))]
+            for n in own
         ]
         title = f"{model or 'stack'} on {column}, out of fold"
         sheets.append(Sheet(title, ["label", "found", "missed", "wrongly given"], rows))
@@ -70,12 +71,12 @@ def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         cells = zip(*counts.nonzero(), strict=True)
         data = [{"true": head.classes[t], "predicted": head.classes[p], "rows": int(counts[t, p])} for t, p in cells]
         if head.size <= _MAX_MATRIX_CLASSES:
+            names = [name or "(empty)" for name in head.classes]
             rows = [
-                [name, *(number(int(count), "d") for count in row)]
-                for name, row in zip(head.classes, counts, strict=True)
+                [name, *(number(int(count), "d") for count in row)] for name, row in zip(names, counts, strict=True)
             ]
             shades = {(t, p + 1): float(counts[t, p] / max(1, counts[t].sum())) for t, p in np.ndindex(counts.shape)}
-            sheets.append(Sheet(title, ["true / predicted", *head.classes], rows, shades=shades))
+            sheets.append(Sheet(title, ["true / predicted", *names], rows, shades=shades))
         else:
             np.fill_diagonal(counts, 0)
             worst = (divmod(int(cell), head.size) for cell in np.argsort(-counts, None, "stable")[:25])
@@ -105,7 +106,7 @@ def label_thresholds(run: Run, model: str) -> list[Sheet]:
     assert picked
     for column, own in _joined(run).items():
         rows = [
-            [run.heads[n].name, number(picked.thresholds[n])]
+            [run.heads[n].classes[1], number(picked.thresholds[n])]
             + [number(class_scores(counts[n], weight)[1]) for weight in (0, 1, 0.5)]
             for n in own
         ]

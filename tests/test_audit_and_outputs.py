@@ -1,0 +1,292 @@
+"""`audit`, `explain`, `predict`, `evaluate` and `report` as a user meets them, on runs with planted faults."""
+
+import codecs
+import contextlib
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+from project import FILLER, Project, parse_csv
+from python_calamine import CalamineWorkbook
+
+from atc.cli import main
+from atc.ensemble.trust import Abstention, Trust
+from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit
+from atc.report.runs import Run
+from atc.report.summary import advice
+from atc.report.views import VIEWS
+
+COLUMNS = ["key", "text", "topic", "tags", "mood"]
+TOPICS = {"money": "007", "parcel": "=1+1", "login": "账户"}
+TAGS = ["urgent", "angry", "repeat"]
+PLANTED = range(5, 300, 25)
+# It counts words, takes the label of a text that says "sloppy" to be wrong, and has keywords.
+DOUBTER = """
+    def fit(self, texts, labels, dev):
+        self.learn(texts, labels)
+        self.keywords = {"topic": ["money", "parcel"]}
+        self.doubted = [(row, 0) for row, text in zip(texts.rows, texts.text) if "sloppy" in text]
+"""
+
+
+def tickets(count, seed):
+    """A word gives the topic, and each tag stands in the text. The mood has gaps, and nothing tells it."""
+    random, rows = np.random.default_rng(seed), []
+    for n in range(count):
+        word, tags = random.choice([*TOPICS]), [tag for tag in TAGS if random.random() < 0.3] or ["urgent"]
+        text = " ".join([*random.choice(FILLER, 4), word, *tags, f"n{seed}x{n}"])
+        rows.append([f"{n:05}", text, TOPICS[word], ";".join(tags), random.choice(["-1", "1", "1", "1", ""])])
+    return rows
+
+
+def atc(project, *arguments, status=0):
+    """The command line in this process, which saves importing it again."""
+    out, errors = io.StringIO(), io.StringIO()
+    with (
+        contextlib.chdir(project.path),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(errors),
+        mock.patch.object(sys, "argv", ["atc", *map(str, arguments)]),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    assert ending.value.code == status, errors.getvalue()
+    return errors.getvalue() if status else out.getvalue()
+
+
+def ticket_recipe(project, **keys):
+    plain = dict.fromkeys(("dialogue", "order", "speaker"))
+    data = plain | {"id": "key", "text": "text", "label": COLUMNS[2:], "separator": ";"} | keys.pop("data", {})
+    project.plugin("doubter", DOUBTER)
+    project.recipe(data=data, metric="macro_f1", plugins=["doubter.py"], **keys)
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    """A run in `run`, on three label columns: one of several classes, one that joins labels, and one with gaps."""
+    project = Project(tmp_path_factory.mktemp("desk"))
+    rows = project.train = tickets(300, 0)
+    names = [*TOPICS.values()]
+    for row in PLANTED:
+        rows[row][2] = names[names.index(rows[row][2]) - 1]
+    rows[2][1:4] = ["they saw money angry", "007", "repeat"]
+    rows[7][1:] = [*rows[8][1:4], "-1"]
+    rows[8][1], rows[8][4] = rows[8][1].upper(), "1"
+    rows[10][1] += "\n<b>sloppy</b> \x1b[31m"
+    rows[11][1], rows[11][2] = "=cmd() " + rows[11][1], "rare"
+    rows[1][2:] = ["", "", ""]
+    project.test = [*tickets(40, 1), ["twin", *rows[20][1:]]]
+    project.table("train.csv", rows, COLUMNS)
+    project.table("test.csv", project.test, COLUMNS)
+    ticket_recipe(project, models=["linear", "doubter"])
+    project.atc("run", "recipe.yaml", "--out", "run", "--workers", "1")
+    return project
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    """A run on pairs with a hold-out split. The second text gives the label."""
+    project = Project(tmp_path_factory.mktemp("pairs"))
+    rows = [[*row[:2], "yes" if n % 2 else "no", f"we {'agree' if n % 2 else 'object'}"] for n, row in enumerate(tickets(150, 2))]  # fmt: skip
+    for row in rows[:10]:
+        row[1] += " sloppy"
+    project.table("train.csv", rows, ["key", "text", "topic", "reply"])
+    data = {"label": "topic", "pair": "reply", "test": None, "separator": None}
+    ticket_recipe(project, data=data, holdout=0.2, models=["linear", "doubter"])
+    project.atc("run", "recipe.yaml", "--out", "run", "--workers", "1")
+    return project
+
+
+def found(project, kind, column=None, run="run"):
+    lines = json.loads(atc(project, "audit", run, "--json"))
+    return {int(line["row"]): line for line in lines if line["finding"] == kind and column in (None, line["column"])}
+
+
+def stack(command, *arguments):
+    return command, "run", *arguments, "--plugin", "doubter.py"
+
+
+def test_the_audit_finds_planted_labels_and_suggests_the_true_ones(desk):
+    wrong, true = found(desk, WRONG, "topic"), tickets(300, 0)
+    assert {row: line["suggested"] for row, line in wrong.items()} == {row + 1: true[row][2] for row in PLANTED}
+    tags = found(desk, WRONG, "tags")
+    assert [(row, line["label"], line["suggested"]) for row, line in tags.items()] == [(3, "repeat", "angry")]
+
+
+def test_a_label_that_no_text_tells_is_not_doubted(desk):
+    assert len(found(desk, WRONG, "mood")) <= 2
+
+
+def test_findings_are_keyed_by_the_row_the_line_and_the_id_in_the_users_file(desk):
+    # Row 2 has no label, and row 11 takes two lines.
+    assert {row: line["detail"] for row, line in found(desk, CONFLICT).items()} == {
+        8: 'row 9 has "1"',
+        9: 'row 8 has "-1"',
+    }
+    assert [(row, line["line"], line["id"]) for row, line in found(desk, TINY).items()] == [(12, "14", "00011")]
+    assert [(row, line["detail"]) for row, line in found(desk, OVERLAP).items()] == [(21, "test row 41")]
+    assert [(row, line["detail"]) for row, line in found(desk, DROPPED).items()] == [(11, "doubter, in 3 of 4 fits")]
+
+
+def test_turns_keep_their_rows_when_the_file_is_out_of_order(project):
+    project.table("train.csv", rows := project.train[::-1])
+    project.recipe(data={"test": None})
+    project.atc("run", "recipe.yaml", "--workers", "1")
+    wrong = found(project, WRONG, run="runs/recipe")
+    assert wrong
+    for row, line in wrong.items():
+        key, _, _, who, text, label = rows[row - 1]
+        assert (line["id"], line["text"], line["label"]) == (key, f"{who}: {text}", label)
+
+
+def test_with_a_holdout_the_audit_lists_labels_dropped_from_the_training_rows(pairs):
+    held = set(Run(pairs / "run").row_numbers.tolist())
+    assert 5 <= len(dropped := found(pairs, DROPPED)) == len(set(range(1, 11)) - held)
+    assert all("sloppy | we" in line["text"] for line in dropped.values())
+
+
+def test_the_most_confused_pairs_count_both_ways(desk):
+    run = Run(desk / "run")
+    labels, predicted = run.results.oof.truth.labels[:, -1], run.results.oof.predicted["stack"][:, -1]
+    [(count, column, *names)] = Audit(run).confused(1)
+    assert (count, column, sorted(names)) == (((labels >= 0) & (labels != predicted)).sum(), "mood", ["-1", "1"])
+
+
+def test_the_sheet_keeps_text_as_text_and_is_never_replaced_once_corrected(desk, tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    assert "Most confused" in atc(desk, "audit", "run", "-o", sheet)
+    lines = parse_csv(sheet.read_text("utf-8-sig"))
+    assert [line["text"][:7] for line in lines if line["finding"] == TINY] == ["'=cmd()"]
+    assert {"007", "=1+1", "账户"} <= {line["label"] for line in lines}
+    atc(desk, "audit", "run", "-o", sheet)
+    sheet.write_text(corrected := sheet.read_text("utf-8").rstrip("\n") + "007\n", "utf-8")
+    assert "holds corrections" in atc(desk, "audit", "run", "-o", sheet, status=2)
+    assert sheet.read_text("utf-8") == corrected
+
+
+def test_the_advice_after_a_fit_counts_rows_and_names_a_precision_of_use(desk):
+    run = Run(desk / "run")
+    levels = [(80, 0.9, 0.81), (90, 0.5, 0.9), (95, 0.01, 0.5), (99, 0.0, None)]
+    abstention = [Abstention(percent=p, cutoffs=[], answered=share, right=right) for p, share, right in levels]
+    run.manifest.trust = Trust(calibration_error=0.02, abstention=abstention)
+    assert {
+        "At 95% precision, almost no rows are answered.",
+        "At 90% precision, 50% of rows are answered (90.0% correctly).",
+        "  2 rows have a duplicate with another label",
+        "  1 row is in a tiny class",
+    } <= set(advice(run))
+
+
+@pytest.mark.parametrize(("model", "method"), [("linear", "n-grams"), ("doubter", "occlusion"), ("stack", "occlusion")])
+def test_each_head_is_explained_by_the_word_that_decides_it(desk, model, method):
+    heads = json.loads(atc(desk, *stack("explain", "We saw the Parcel today, angry", "--model", model, "--json")))
+    assert [(head["predicted"], head["words"][0]["text"]) for head in heads[:2]] == [
+        ("=1+1", "Parcel"),
+        ("angry", "angry"),
+    ]
+    assert method in heads[0]["method"]
+
+
+def test_a_long_text_is_hidden_in_few_pieces_and_an_empty_one_has_no_words(desk):
+    [long] = json.loads(atc(desk, *stack("explain", "zz " * 300 + "login", "--head", "topic", "--json")))
+    assert re.fullmatch(r"(zz )+login", long["words"][0]["text"])
+    assert [head["words"] for head in json.loads(atc(desk, *stack("explain", "", "--json")))] == [[], [], []]
+
+
+def test_the_second_text_of_a_pair_is_explained_too(pairs):
+    [head] = json.loads(atc(pairs, "explain", "run", "the road", "--pair", "we agree", "--model", "linear", "--json"))
+    assert (head["predicted"], head["words"][0]["text"]) == ("yes", "agree")
+    assert "--pair" in atc(pairs, "explain", "run", "the road", "--model", "linear", status=2)
+
+
+def test_an_explanation_is_coloured_in_a_terminal_and_listed_in_a_pipe(desk, monkeypatch):
+    command = stack("explain", "[red]money[/red] \u202e", "--head", "topic")
+    piped = atc(desk, *command)
+    assert re.match(r"topic: 007 \(\d+%\)\n  for: money", piped)
+    assert "keywords: money | parcel" in piped
+    assert "\x1b" not in piped
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLORTERM", "truecolor")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    coloured = atc(desk, *command)
+    assert "48;2;74;152;222mmoney" in coloured
+    assert "[red]money[/red]" in re.sub("\x1b.*?m", "", coloured)
+    assert "\u202e" not in coloured
+
+
+def test_the_report_and_every_view_show_several_kinds_of_label(desk, tmp_path):
+    atc(desk, *stack("report", "-o", tmp_path / "page.html"))
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert all(part in page for part in ("money, parcel", "<details open>", "<span style=", "wrongly given"))
+    for view in VIEWS.keys() - {"trials", "importance", "windows"}:
+        sheets = json.loads(atc(desk, "leaderboard", "run", "--show", view, "--json"))
+        assert all(sheet["rows"] for sheet in sheets), view
+
+
+def test_predictions_keep_labels_and_ids_exact_and_free_text_as_text(desk, tmp_path):
+    rows = [["007", "=cmd() money"], ["12345678901234567890", "@parcel parcel"], ["-x", "login 登录"], ["1.50", ""]]
+    desk.table(tmp_path / "new.csv", rows, COLUMNS[:2])
+    for name in ("out.csv", "out.xlsx"):
+        atc(desk, *stack("predict", tmp_path / "new.csv", "--proba", "-o", tmp_path / name))
+    content = (tmp_path / "out.csv").read_bytes()
+    assert content.startswith(codecs.BOM_UTF8)
+    assert content.decode("utf-8-sig") == atc(desk, *stack("predict", tmp_path / "new.csv", "--proba"))
+    written = parse_csv(content.decode("utf-8-sig"))
+    assert [row["key"] for row in written] == [row[0] for row in rows]
+    assert [row["text"] for row in written] == ["'=cmd() money", "'@parcel parcel", "login 登录", ""]
+    assert [row["predicted_topic"] for row in written[:3]] == [*TOPICS.values()]
+    header, *cells = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
+    assert header == list(written[0])
+    assert [row[:3] for row in cells[:3]] == [[*row, label] for row, label in zip(rows, TOPICS.values(), strict=False)]
+    assert [row[-1] for row in cells] == [float(row[header[-1]]) for row in written]
+
+
+def test_a_submission_has_no_byte_order_mark_and_is_the_runs_own(desk, tmp_path):
+    atc(desk, *stack("predict", "test.csv", "--submission", "-o", tmp_path / "answers.csv"))
+    content = (tmp_path / "answers.csv").read_bytes()
+    assert content.startswith(b"key,topic,tags,mood\n00000,")
+    assert content == (desk / "run/submission.csv").read_bytes()
+
+
+def test_abstention_leaves_empty_only_the_cells_that_it_is_unsure_of(desk):
+    every, sure = (parse_csv(atc(desk, *stack("predict", "test.csv", *more))) for more in ([], ["--precision", "90"]))
+    assert sum(row["predicted_topic"] != "" for row in sure) > 35
+    assert sum(row["predicted_mood"] != "" for row in sure) < 15
+    assert all(cell in ("", full[key]) for row, full in zip(sure, every, strict=True) for key, cell in row.items())
+    assert "one of 80, 90" in atc(desk, *stack("predict", "test.csv", "--precision", "0"), status=2)
+
+
+def test_a_label_that_training_never_saw_counts_as_an_error(pairs, tmp_path):
+    rows = [["a", "the road", label, "we agree"] for label in ("yes", "YES ", "yes", "maybe", "")]
+    pairs.table(tmp_path / "new.csv", rows, ["key", "text", "topic", "reply"])
+    scores = json.loads(atc(pairs, "evaluate", "run", tmp_path / "new.csv", "--model", "linear", "--json"))
+    assert (scores["rows"], scores["accuracy"]) == (4, 0.75)
+    assert np.isfinite([scores["auc"], scores["log_loss"]]).all()
+
+
+def test_no_output_replaces_an_input_or_a_table_of_the_run(desk, tmp_path):
+    shutil.copy(desk / "train.csv", tmp_path / "renamed.csv")
+    (tmp_path / "train.csv").write_text("corrected after the run")
+    desk.table(new := tmp_path / "new.csv", desk.test[:3], COLUMNS)
+    (tmp_path / "to-input.csv").symlink_to(new)
+    (tmp_path / "to-training.csv").symlink_to(tmp_path / "train.csv")
+    targets = [*tmp_path.glob("*.csv"), desk / "run/run.json", desk / "doubter.py", desk / "recipe.yaml"]
+    before = [path.read_bytes() for path in targets]
+    for path in targets:
+        atc(desk, *stack("predict", new, "-o", path), status=2)
+    for command in ("audit", "probabilities", "report"):
+        atc(desk, command, "run", "-o", tmp_path / "train.csv", status=2)
+    assert [path.read_bytes() for path in targets] == before
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "atc", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not re.findall(r"\| +(numpy|pydantic|rich|ruamel|scipy)$", imports, re.MULTILINE)

@@ -8,6 +8,17 @@ import atc
 from atc_plugins.neural.loop import Perturbation
 
 
+class Dropout(nn.Dropout):
+    """One random byte a value, which on a CPU is several times as fast as torch's own. `p` moves to a 256th."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or not (level := int(256 * self.p)):
+            return input
+        bits = input.new_empty(-(-input.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        kept = bits.view(torch.uint8)[: input.numel()].view(input.shape).ge_(level)
+        return input * kept.to(input.dtype).mul_(256 / (256 - level))
+
+
 class ContextHead(nn.Module):
     """Logits from a row's vector, which may differ by head, and from its turn-taking indicators."""
 

@@ -4,50 +4,63 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
-def _scan(cells: Tensor, forget: Tensor, *, gradient: bool) -> None:
-    """`cells[t] += forget[t] * cells[t - 1]` in place: onwards in half of the units, backwards in the rest.
+def scan(cells: Tensor, links: Tensor, *, onward: bool) -> None:
+    """In place, `cells[t + 1] += links[t] * cells[t]` from the first step, or `cells[t] += links[t] * cells[t + 1]`
+    from the last.
 
-    Its gradient is the same scan the other way, with the gate of the step that it comes from.
+    Joining the steps in pairs halves the problem, so that it takes a few large operations in place of one a step.
     """
-    for own, gates, onward in zip(cells.chunk(2, 2), forget.chunk(2, 2), (not gradient, gradient), strict=True):
-        order = 1 if onward else -1
-        steps, factors = own.unbind()[::order], gates.unbind()[::order]
-        for step, factor, previous in zip(steps[1:], factors[not gradient :], steps, strict=False):
-            step.addcmul_(factor, previous)
+    if len(cells) < 2:
+        return
+    even, odd, within, between = cells[::2], cells[1::2], links[::2], links[1::2]
+    if onward:
+        odd.addcmul_(within, even[: len(odd)])
+        scan(odd, between[: len(odd) - 1] * within[1:], onward=True)
+        even[1:].addcmul_(between, odd[: len(between)])
+    else:
+        even[: len(odd)].addcmul_(within, odd)
+        scan(even, within[: len(between)] * between, onward=False)
+        odd[: len(between)].addcmul_(between, even[1:])
+
+
+def _both_ways(cells: Tensor, forget: Tensor, *, gradient: bool) -> None:
+    """Onwards in half of the units, backwards in the rest. A gradient takes the same links the other way."""
+    (first, second), (first_gates, second_gates) = cells.chunk(2, 2), forget.chunk(2, 2)
+    scan(first, first_gates[1:], onward=not gradient)
+    scan(second, second_gates[:-1], onward=gradient)
 
 
 class _Cell(torch.autograd.Function):
-    """All of a layer after its products. A hand-written gradient needs no graph a step, and few passes over memory."""
+    """All of a layer after its product. A hand-written gradient needs no graph a step, and few passes over memory."""
 
     @staticmethod
-    def forward(context: Any, value: Tensor, forget: Tensor, reset: Tensor) -> Tensor:
-        forget, reset = forget.sigmoid(), reset.sigmoid()
+    def forward(context: Any, products: Tensor, mask: Tensor) -> Tensor:
+        value, forget, reset = products.chunk(3, 2)
+        value, forget, reset = value * mask, forget.sigmoid(), reset.sigmoid()
         cells = torch.addcmul(value, forget, value, value=-1)
-        _scan(cells, forget, gradient=False)
+        _both_ways(cells, forget, gradient=False)
         squashed = cells.tanh()
-        context.save_for_backward(value, forget, reset, cells, squashed)
-        return torch.lerp(value, squashed, reset)
+        gap = squashed - value
+        context.save_for_backward(mask, forget, reset, squashed, gap, cells.sub_(value))
+        return value.addcmul_(reset, gap)
 
     @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        value, forget, reset, cells, squashed = context.saved_tensors
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
+        mask, forget, reset, squashed, gap, lead = context.saved_tensors
+        by_products = outer.new_empty(*outer.shape[:2], 3 * outer.shape[2])
+        by_value, by_forget, by_reset = by_products.chunk(3, 2)
         through = outer * reset
         slopes = torch.ops.aten.tanh_backward(through, squashed)
-        _scan(slopes, forget, gradient=True)
-        by_reset = (squashed - value).mul_(through)
-        by_reset.addcmul_(by_reset, reset, value=-1)
-        # A cell leads its value by `forget * (previous cell - value)`, which spares shifting the cells in time.
+        _both_ways(slopes, forget, gradient=True)
         slopes.addcmul_(slopes, forget, value=-1)
-        by_forget = (cells - value).mul_(slopes)
-        return slopes.add_(outer).sub_(through), by_forget, by_reset
-
-
-def cell(value: Tensor, forget: Tensor, reset: Tensor) -> Tensor:
-    """`[steps, rows, units]` outputs, from the value and the two gates before their sigmoids."""
-    output: Tensor = _Cell.apply(value, forget, reset)  # type: ignore[no-untyped-call]
-    return output
+        # A cell leads its value by `forget * (previous cell - value)`, which spares shifting the cells in time.
+        torch.mul(lead, slopes, out=by_forget)
+        torch.mul(slopes.add_(outer).sub_(through), mask, out=by_value)
+        torch.mul(through.addcmul_(through, reset, value=-1), gap, out=by_reset)
+        return by_products, None
 
 
 class BiSRULayer(nn.Module):
@@ -59,7 +72,8 @@ class BiSRULayer(nn.Module):
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         """`[steps, rows, size]` in and out. Padding adds nothing to a cell, so it cannot reach real steps."""
-        if torch.is_autocast_enabled(states.device.type):
-            states = states.to(torch.get_autocast_dtype(states.device.type))
-        value = self.value(states)
-        return cell(value * mask.to(value.dtype), self.forget(states), self.reset(states))
+        weights = torch.cat([self.value.weight, self.forget.weight, self.reset.weight])
+        biases = torch.cat([torch.zeros_like(self.forget.bias), self.forget.bias, self.reset.bias])
+        products = functional.linear(states, weights, biases)
+        output: Tensor = _Cell.apply(products, mask.to(products.dtype))  # type: ignore[no-untyped-call]
+        return output

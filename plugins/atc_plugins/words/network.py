@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 import atc
-from atc_plugins.neural.layers import ContextHead
+from atc_plugins.neural.layers import ContextHead, Dropout
 from atc_plugins.neural.loop import Perturbation
 from atc_plugins.neural.sru import BiSRULayer
 from atc_plugins.words.params import WordParams
@@ -68,13 +69,13 @@ class WordNetwork(nn.Module):
         super().__init__()
         self.embedding, self.speller = words.embedding, words.speller
         self.perturbation = Perturbation()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.reader = reader
         self.head = head
 
     def _vectors(self, band: dict[str, Any]) -> Tensor:
         parts = [self.embedding(band["ids"])]
-        parts += [self.speller(band["spellings"])[band["spelling"]]] if self.speller else []
+        parts += [functional.embedding(band["spelling"], self.speller(band["spellings"]))] if self.speller else []
         parts += [_STATE_SCALE * band["states"].float()] if "states" in band else []
         parts += [band["bayes"]] if "bayes" in band else []
         device = parts[0].device.type

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from project import COLUMNS
 
 import atc
-from atc.data.folds import assign_folds, sample_rows, split
+from atc.data.folds import Scheme, assign_folds, sample_rows
 from atc.data.task import load_task
 from atc.recipe.load import load_recipe
 
@@ -33,8 +34,8 @@ def test_folds_are_grouped_stratified_and_even(seed):
 
 def test_eight_folds_train_one_stops_and_one_is_predicted():
     folds = np.arange(10)
-    assert [part.tolist() for part in split(folds, 10, 9, stops_early=True)] == [[*range(1, 9)], [0], [9]]
-    assert [part.tolist() for part in split(folds, 10, 9, stops_early=False)] == [[*range(9)], [], [9]]
+    assert [part.tolist() for part in Scheme(10).split(folds, 9, stops_early=True)] == [[*range(1, 9)], [0], [9]]
+    assert [part.tolist() for part in Scheme(10).split(folds, 9, stops_early=False)] == [[*range(9)], [], [9]]
 
 
 def test_dialogue_never_spans_two_folds_whatever_the_row_order(project):
@@ -70,6 +71,37 @@ def test_unlabelled_turns_stay_as_context(project):
 def test_given_folds_that_would_leak_are_refused(project):
     with pytest.raises(atc.AtcError, match=r"line 3: .*would leak"):
         task_of(project, fold="turn")
+
+
+def test_given_folds_are_used_as_they_are(project):
+    project.table("train.csv", [[*row, f"f{int(row[1]) % 3}"] for row in project.train], [*COLUMNS, "part"])
+    task = task_of(project, fold="part")
+    assert task.folds.tolist() == [int(row[1]) % 3 for row in project.train]
+    assert task.scheme == Scheme(3)
+
+
+def test_a_holdout_is_one_stratified_split(project):
+    project.table("train.csv", [[f"text {n}", "ab"[n % 5 == 0]] for n in range(1000)], ["line", "funny"])
+    project.recipe(data={**PLAIN, "id": None, "test": None}, holdout=0.2)
+    task = load_task(load_recipe(project / "recipe.yaml"))
+    train, dev, held = task.scheme.split(task.folds, 0, stops_early=True)
+    assert (task.scheme.parts, len(train), len(dev), len(held)) == (1, 720, 80, 200)
+    assert task.labels[held].sum() == 40
+    assert np.array_equal(np.flatnonzero(task.scheme.scored(task.folds)), held)
+
+
+def test_rare_labels_of_many_heads_are_spread_over_the_folds():
+    heads = atc.Heads(atc.Head(str(n), ("0", "1")) for n in range(12))
+    labels = (np.random.default_rng(0).random((1000, 12)) < np.geomspace(0.01, 0.4, 12)).astype(np.int64)
+    folds = assign_folds(labels, heads, np.arange(1000), 5, 0)
+    counts = np.array([labels[folds == fold].sum(0) for fold in range(5)])
+    assert (np.ptp(counts, 0) <= 2 + 0.2 * counts.mean(0)).all()
+
+
+def test_a_pair_and_its_mirror_image_stay_in_one_fold(project):
+    rows = [[f"one {n}", f"two {n}", str(n % 2)] for n in range(40)]
+    project.table("train.csv", [*rows, *([b, a, label] for a, b, label in rows)], ["line", "other", "funny"])
+    assert np.array_equal(*np.split(task_of(project, **PLAIN, id=None, test=None, pair="other").folds, 2))
 
 
 def test_input_forms():

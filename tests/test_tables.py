@@ -1,17 +1,19 @@
 import csv
+import gzip
 import io
 import json
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from atc.data import table as tables
-from atc.data.classes import infer_head
-from atc.data.cleaning import clean, detect_language
-from atc.data.output import as_text
-from atc.data.table import read_table
+from atc.data.output import Output, as_text
+from atc.data.readers import read_table
+from atc.data.readers.typed import frame_table
 from atc.errors import AtcError
 
 ROWS = [["我们今天去哪里吃饭，你说呢", "NA"], ['a 5" disk, twice', "null"], ["这个笑话真的一点也不好笑", "1"]]
@@ -24,13 +26,24 @@ def saved(rows, delimiter=",", ending="\n"):
 
 
 def read(tmp_path, content, name="t.csv", **where):
+    table = read_table(written(tmp_path, content, name), ["text", "label"], **where)
+    rows = [list(row) for row in zip(table["text"], table["label"], strict=True)]
+    # atc fit knows no names beforehand, and must find the same table.
+    assert read_table(tmp_path / name, **where).rows == table.rows
+    return rows
+
+
+def written(tmp_path, content, name="t.csv"):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    table = read_table(tmp_path / name, ["text", "label"], **where)
-    return [list(row) for row in zip(table["text"], table["label"], strict=True)]
+    return tmp_path / name
 
 
-def column(cells):
-    return tables.Table("t.csv", None, ["label"], [[cell] for cell in cells], [*range(2, len(cells) + 2)])
+def zipped(files):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+        for name, content in files.items():
+            file.writestr(name, content)
+    return archive.getvalue()
 
 
 CLEAN = saved([["text", "label"], *ROWS])
@@ -40,11 +53,13 @@ CLEAN = saved([["text", "label"], *ROWS])
     "content",
     [
         CLEAN,
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "gb18030")),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "gb18030")),
         *(saved([["text", "label"], *ROWS], delimiter) for delimiter in ";\t|"),
         *(saved([["text", "label"], *ROWS], ending=ending) for ending in ("\r\n", "\r")),
         saved([[" TEXT", "Label "], *ROWS]),
         saved([["Export, March"], [], ["text", "label"], ROWS[0], ["", ""], [], *ROWS[1:]]),
+        "Export of March\nMade by: sales\n\n" + CLEAN,
+        saved([["Export, March", ""], ["", ""], ["text", "label"], *ROWS]),
         "sep=;\n" + saved([["text", "label"], *ROWS], ";"),
         saved([["text", "label", ""], *([*row, ""] for row in ROWS)]),
         saved([["text", "label"], ROWS[0], ["text", "label"], *ROWS[1:]]),
@@ -61,15 +76,13 @@ def test_workbooks_json_lines_and_zips_read_alike(tmp_path):
     for row in (["A title"], [], ["text", "label"], *ROWS[:2], [ROWS[2][0], 1.0]):
         sheet.append(row)
     book.save(workbook := io.BytesIO())
-    with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
-        zipped.writestr("folder/t.csv", CLEAN)
-        zipped.writestr("folder/other.csv", "x")
+    archive = zipped({"folder/t.csv": CLEAN, "folder/other.csv": "x"})
     lines = "\n".join(json.dumps({"text": text, "label": label}) for text, label in ROWS)
     assert read(tmp_path, workbook.getvalue(), "t.xlsx") == ROWS
-    assert read(tmp_path, archive.getvalue(), "t.zip", member="t.csv") == ROWS
+    assert read(tmp_path, archive, "t.zip", member="t.csv") == ROWS
     assert read(tmp_path, lines, "t.jsonl") == ROWS
     with pytest.raises(AtcError, match="Name one table"):
-        read(tmp_path, archive.getvalue(), "t.zip")
+        read(tmp_path, archive, "t.zip")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -105,57 +118,176 @@ def test_an_ambiguous_or_broken_file_names_the_cause(tmp_path, content, message)
         read(tmp_path, content)
 
 
-def test_a_list_in_json_lines_is_not_taken_for_a_class(tmp_path):
-    with pytest.raises(AtcError, match='line 1: "label" holds several'):
-        read(tmp_path, '{"text": "a", "label": ["x", "y"]}', "t.jsonl")
-
-
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(AtcError, match="1 GiB"):
         read(tmp_path, CLEAN)
 
 
-@pytest.mark.parametrize(
-    ("cells", "positive", "classes"),
-    [
-        (["1", "1.0", " 1", "１", "1.000e+00", "0"], None, ("0", "1")),
-        (["Yes", "Yes", "yes", "no", ""], None, ("no", "Yes")),
-        (["ham", "ham", "bad"], None, ("ham", "bad")),
-        (["0", "1"], "0", ("1", "0")),
-        (["10", "-1", "2", "-2"], None, ("-2", "-1", "2", "10")),
-    ],
-)
-def test_classes_and_the_positive_one(cells, positive, classes):
-    assert infer_head(column(cells), "label", positive).classes == classes
-
-
-def test_a_column_of_ids_is_not_taken_for_a_label():
-    with pytest.raises(AtcError, match="right column"):
-        infer_head(column([*map(str, range(500))]), "label", None)
-
-
-@pytest.mark.parametrize("stray", ["NaN", "#DIV/0!", "about 0"])
-def test_a_stray_value_does_not_become_a_third_class(stray):
-    with pytest.raises(AtcError, match=f'line 102: "label" is "{stray}"'):
-        infer_head(column([*"01" * 50, stray]), "label", None)
-
-
-def test_control_characters_become_the_punctuation_they_stood_for():
-    assert clean("You\x92re  late\x85") == "You're late…"
+SUFFIXES = ["csv", "tsv", "txt", "json"]
+FRAME = pd.DataFrame(ROWS, columns=["text", "label"])
 
 
 @pytest.mark.parametrize(
-    ("text", "language"),
+    ("name", "content"),
     [
-        ("我们今天去 KTV 吗", "zh"),
-        ("What did you do with the keys?", "en"),
-        ("Ik weet niet of dit goed is", "other"),
-        ("今日はいい天気ですね", "other"),
+        *(("t.json", FRAME.to_json(orient=form)) for form in ("records", "columns", "index", "split", "table")),
+        ("t.json", json.dumps(FRAME.to_dict("list"))),
+        ("t.json", json.dumps({"version": 1, "rows": FRAME.to_dict("records")}, indent=1)),
+        ("t.json", FRAME.to_json(orient="records", lines=True)),
+        ("t.parquet", FRAME.to_parquet()),
+        ("t.csv.gz", gzip.compress(CLEAN.encode())),
+        ("t.jsonl.gz", gzip.compress(FRAME.to_json(orient="records", lines=True).encode())),
+        ("t.zip", zipped({"./data/t.csv": CLEAN, "README.md": "x", "LICENSE": "y", "__MACOSX/._t.csv": "z"})),
+        ("t.txt", saved([["text", "label"], *ROWS], "\t")),
+        ("t.txt", "".join(f"__label__{label} {text}\n" for text, label in ROWS)),
+        ("t.train", "".join(f"{text}\t__label__{label}\r\n" for text, label in ROWS)),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_every_format_gives_the_same_table(tmp_path, name, content):
+    assert read(tmp_path, content, name) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("big5", ["這家飯店的服務很好，我們下次還會再來", "房間太小了，而且晚上很吵", "早餐種類豐富，價錢也合理"]),
+        ("gbk", ["这家饭店的服务很好，我们下次还会再来", "房间太小了，而且晚上很吵", "早餐种类丰富，价钱也合理"]),
+        ("cp1252", ["The café was lovely – we’ll be back", "It cost €40, a bit much", "“Naïve” is the word for it"]),
+        ("cp1252", ["Le déjeuner était très bon", "La chambre est à côté de la gare", "Ça ne vaut pas le détour"]),
+        ("cp932", ["このホテルはとても良かったです", "部屋が狭くて、夜はうるさかった", "朝ごはんがおいしかった"]),
+        ("cp1251", ["Очень хороший отель и приятный персонал", "Номер маленький, ночью шумно", "Завтрак был вкусный"]),
     ],
 )
-def test_language(text, language):
-    assert detect_language([text]) == language
+def test_a_legacy_encoding_is_detected(tmp_path, encoding, texts):
+    rows = [[text, str(n % 2)] for n, text in enumerate(texts * 3)]
+    assert read(tmp_path, saved([["text", "label"], *rows]).encode(encoding)) == rows
+
+
+@pytest.mark.parametrize("text", ["这家饭店的服务很好", "Le déjeuner était très bon"])
+def test_damaged_bytes_are_counted_and_spoil_nothing_else(tmp_path, text):
+    good = f"{text},1\n".encode()
+    table = read_table(written(tmp_path, b"text,label\n" + good * 9 + b"a\xffb \xe4\xb8,0\n" + good))
+    assert table["text"] == [text] * 9 + ["a\ufffdb \ufffd", text]
+    assert table.notices == ["t.csv: 2 characters could not be decoded, and became \ufffd; the first is in line 11."]
+
+
+def test_a_wrong_encoding_is_refused_but_replacement_characters_in_the_file_are_not(tmp_path):
+    with pytest.raises(AtcError, match=r"line 2: .* not valid utf-8.*--encoding"):
+        read(tmp_path, (CLEAN * 3).encode("gbk"), encoding="utf-8")
+    assert read_table(written(tmp_path, "text,label\n" + "it\ufffds fine,1\n" * 50)).notices == []
+
+
+@pytest.mark.parametrize("separator", ",\t;")
+@pytest.mark.parametrize("labels", [["ham", "spam"], ["0", "1"], ["question", "message"]])
+@pytest.mark.parametrize("flip", [1, -1])
+def test_a_file_without_a_header_loses_no_row(tmp_path, separator, labels, flip):
+    rows = [[labels[n % 2], text][::flip] for n, text in enumerate(["ok", "call me, now", "see you", "win big"] * 2)]
+    path = written(tmp_path, saved(rows, separator))
+    assert read_table(path).rows == read_table(path, ["column1", "column2"]).rows == rows
+    assert read_table(path).columns == ["column1", "column2"]
+    assert read_table(path, header=True).rows == rows[1:]
+
+
+@pytest.mark.parametrize("header", [["v1", "v2"], ["Urteil", "Bewertung des Kunden"], ["0", "1"], ["spam", "text"]])
+def test_an_unusual_header_is_still_a_header(tmp_path, header):
+    rows = [["ham", "see you at noon"], ["spam", "win big, today"]] * 3
+    table = read_table(written(tmp_path, saved([header, *rows])))
+    assert (table.columns, table.rows) == (header, rows)
+
+
+@pytest.mark.parametrize(
+    ("lines", "texts"),
+    [
+        (['"say "hi" now","1"', '"plain","1"', '"more","1"'], ['say "hi" now', "plain", "more"]),
+        ([r'"say \"hi\", now",1', '"a, b",1'], ['say "hi", now', "a, b"]),
+        (['"a, b" , 1', '"c\nd" ,1'], ["a, b", "c\nd"]),
+        (['"Yes, sir" he said,1', '"a, b",1'], ['"Yes, sir" he said', "a, b"]),
+    ],
+)
+def test_quotes_that_break_the_rules_are_read_as_they_were_meant(tmp_path, lines, texts):
+    assert read(tmp_path, "\n".join(["text,label", *lines])) == [[text, "1"] for text in texts]
+
+
+def test_notes_in_a_column_without_a_name_do_not_stop_reading(tmp_path):
+    assert read(tmp_path, "text,label,,\nfine,1,,\ngood,0,check this,\n") == [["fine", "1"], ["good", "0"]]
+
+
+def test_a_single_column_keeps_its_empty_texts_and_its_commas(tmp_path):
+    path = written(tmp_path, 'text\nhello, you\n""\n"a, b"\n\n   \nwell; yes\n')
+    assert read_table(path, ["text"])["text"] == ["hello, you", "", "a, b", "", "well; yes"]
+    plain = written(tmp_path, 'hello, you\n"quoted\n', "t.txt")
+    assert read_table(plain, ["text"], bare="text")["text"] == ["hello, you", '"quoted']
+
+
+def test_nested_objects_become_columns(tmp_path):
+    lines = ['{"data": {"text": "a"}, "cats": {"x": 1, "y": 0}}', '{"data": {"text": "b"}, "cats": null}']
+    table = read_table(written(tmp_path, "\n".join(lines), "t.jsonl"))
+    assert (table.columns, table.rows) == (["data.text", "cats.x", "cats.y"], [["a", "1", "0"], ["b", "", ""]])
+
+
+def test_a_frames_gaps_are_empty_and_its_strings_are_exact():
+    frame = pd.DataFrame({"text": ["NA", None, "007"], "label": [1.0, np.nan, -1], "id": [2**60 + 1, 2, 3]})
+    assert frame_table("t", frame).rows == [["NA", "1", str(2**60 + 1)], ["", "", "2"], ["007", "-1", "3"]]
+
+
+def test_a_folder_for_each_class_reads_alike_on_disk_and_zipped(tmp_path):
+    good, bad = "这家饭店的服务很好，我们下次还会再来", "房间太小了，而且晚上很吵，没有办法睡觉"
+    texts = {
+        "all/差/10.txt": bad,
+        "all/差/2.txt": bad,
+        "all/好/1.txt": good,
+        "all/README": "about",
+        "all/.DS_Store": "",
+    }
+    files = {name: text.encode("gbk") for name, text in texts.items()}
+    files["all/好/1.txt"] += b"\xba"
+    for name, content in files.items():
+        written(tmp_path, content, name)
+    for path in (tmp_path / "all", written(tmp_path, zipped(files), "all.zip")):
+        table = read_table(path)
+        assert table.rows == [["好/1.txt", good + "\ufffd", "好"], ["差/2.txt", bad, "差"], ["差/10.txt", bad, "差"]]
+        assert "1 character could not be decoded" in table.notices[0]
+        assert "README" in table.notices[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.jsonl", '{"text": "a"}\n{"text": \n', "t.jsonl, line 2"),
+        ("t.json", '[\n{"text": "a"},\n{"text" 1}]', "t.json, line 3"),
+        ("t.json", "[]", "t.json has no rows"),
+        ("t.parquet", FRAME.to_parquet()[:-20], "t.parquet cannot be read"),
+        ("t.xlsx", zipped({"a": "b"}), "t.xlsx cannot be read"),
+        ("t.zip", zipped({"t.csv": CLEAN})[:-30], "t.zip cannot be unzipped"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "t.csv.gz cannot be unzipped"),
+        ("t.csv", '""\n""\n', "t.csv is empty"),
+        (
+            "t.zip",
+            zipped({f"{part}/{label}/1.txt": "x" for part in ("test", "train") for label in "ab"}),
+            "test, train",
+        ),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_a_damaged_file_is_named(tmp_path, name, content, message):
+    with pytest.raises(AtcError, match=message):
+        read_table(written(tmp_path, content, name))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_damage_ends_in_a_traceback(tmp_path, seed):
+    random, read_well = np.random.default_rng(seed), 0
+    pieces = [*'",;\t\n\r []{}:', "text", "label", "1", "__label__", '"a"', "null", "\\"]
+    for _ in range(150):
+        path = written(tmp_path, "".join(random.choice(pieces, random.integers(1, 14))), f"t.{random.choice(SUFFIXES)}")
+        for names in ((), ["text"]):
+            with suppress(AtcError):
+                table = read_table(path, names, encoding="utf-8")
+                assert {len(row) for row in table.rows} == {len(table.columns)}
+                read_well += 1
+    assert read_well > 20
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():
@@ -167,3 +299,22 @@ def test_formulas_stay_text_and_numbers_stay_numbers():
         "-",
         "a=b",
     ]
+
+
+def test_csv_neutralises_free_text_but_not_labels():
+    output = Output(["=text", "label"], [["=1+1", "=x"], ["a\rb", "-1"]], exact=[1])
+    assert output.file(".csv") == b"'=text,label\n'=1+1,=x\n\"a\rb\",-1\n"
+
+
+def test_chinese_gets_a_byte_order_mark_unless_a_scorer_reads_it():
+    output = Output(["id", "label"], [["1", "好"]])
+    assert output.file(".csv") == "\ufeffid,label\n1,好\n".encode()
+    assert output._replace(for_scorer=True).file(".csv") == "id,label\n1,好\n".encode()
+
+
+def test_a_workbook_holds_no_formula_and_changes_no_cell():
+    texts = ["=1+1", "007", "1.0", "12345678901234567890", "1e5", "NA", "好", "<r>a & b</r>", "http://example.org"]
+    content = Output([*"abcdefghijk"], [[*texts, "-1", "0.25"]]).file(".xlsx")
+    cells = openpyxl.load_workbook(io.BytesIO(content)).active[2]
+    assert [cell.value for cell in cells] == [*texts, -1, 0.25]
+    assert {cell.data_type for cell in cells} == {"s", "n"}

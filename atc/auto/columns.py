@@ -1,24 +1,33 @@
 """Work out what a table's columns mean, or stop and name the option that would say."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 from atc.auto.profiles import Profile
-from atc.data.column_names import is_named, text_rank
+from atc.data.classes import plain_number
+from atc.data.column_names import is_named, stem, text_rank
+from atc.data.spans import read_targets
 from atc.data.table import Table, normal
 from atc.errors import AtcError
+from atc.recipe.schema import Columns
 
-_SECOND_TEXT_WORDS = 3.5
+# More distinct numbers, dates or codes than this are a measurement rather than a scale.
+_SCALE = 12
+_LEAST_GROUPS = 20
 
 
 @dataclass
 class Roles:
-    """`keys` are a recipe's column keys; those that the user gave stay. `notices` explain the rest."""
+    """`keys` are a recipe's column keys; those that the user gave stay. `notices` explain the rest.
+
+    What the `test` table lacks is no input, and is the likeliest label.
+    """
 
     table: Table
     keys: dict[str, Any]
+    test: Table | None = None
     notices: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -29,130 +38,252 @@ class Roles:
             if name
         }
         for role, given in self.keys.items():
-            names = [table.columns[table.position(name)] for name in ([given] if isinstance(given, str) else given)]
+            names = [table.columns[table.position(name)] for name in _listed(given)]
             self.keys[role] = names[0] if isinstance(given, str) else names
-
-    @property
-    def _taken(self) -> set[str]:
-        return {name for names in self.keys.values() for name in ([names] if isinstance(names, str) else names)}
-
-    def _free(self, test: Callable[[Profile], object] = bool) -> list[Profile]:
-        return [profile for name, profile in self._profiles.items() if name not in self._taken and test(profile)]
-
-    def _named(self, role: str, test: Callable[[Profile], object] = bool) -> None:
-        found = self._free(lambda profile: is_named(profile.name, role) and profile.counts and test(profile))
-        if role not in self.keys and len(found) == 1:
-            self.keys[role] = found[0].name
-
-    def _stop(self, what: str, option: str, candidates: Sequence[Profile]) -> AtcError:
-        names = [profile.name for profile in candidates]
-        cause = f"could be {' or '.join(map(repr, names[:12]))}" if names else "is not among its columns, it seems"
-        return AtcError(
-            f"{self.table.name}: the {what} {cause}. Name it with {option} COLUMN, or several with {option} for each."
-            f"\nColumns: {', '.join(name[:40] for name in self.table.columns[:40])}"
-        )
+        self._given = set(self.keys)
 
     def infer(self) -> None:
-        self._named("dialogue", lambda profile: not profile.is_unique and not profile.words > 2)
-        if "dialogue" in self.keys:
-            self._named("speaker")
-            self._named("order", lambda profile: all(re.fullmatch(r"\d+(\.0+)?", cell) for cell in profile.counts))
-        self._named("group", lambda profile: len(profile.counts) >= 20 and not profile.is_unique)
+        self._dialogue()
+        self._named("group", lambda profile: len(profile.counts) >= _LEAST_GROUPS and not profile.is_unique)
         self._named("fold", lambda profile: 3 <= len(profile.counts) <= 100)
-        texts = [self._profiles[name] for name in self.keys.get("text", ())] or self._texts()
-        if len(texts) and not self.keys.keys() & {"pair", "dialogue", "speaker"}:
-            self._target(min(texts, key=_importance))
-        texts = [text for text in texts if text.name != self.keys.get("target")]
+        texts = self._of("text") or self._texts()
+        if not texts:
+            raise self._stop("text", [])
+        main = min(texts, key=_importance)
+        self._target(main)
         self.keys["label"] = self.keys.get("label") or [profile.name for profile in self._labels(texts)]
         if "text" not in self.keys:
             self._choose_texts([text for text in texts if text.name not in self._taken])
-        if "id" not in self.keys and (ids := self._free(lambda p: is_named(p.name, "id") and p.is_unique)):
+        if self._is_plain:
+            # The same text under several aspects is a question about each.
+            self._named("pair", lambda p: p.is_language and self._in_test(p) and not main.decides(p), like="target")
+        ids = self._free(lambda p: is_named(p.name, "id") and p.is_unique and self._in_test(p))
+        if "id" not in self.keys and ids:
             self.keys["id"] = min(ids, key=lambda profile: normal(profile.name) != "id").name
-        for name in (*self.keys["text"], *filter(None, map(self.keys.get, ("pair", "speaker")))):
-            if self._leaks(self._profiles[name]):
-                self.notices.append(f'"{name}" seems to give the label away, so its scores may not hold on new rows.')
+        self._review(main)
 
     @property
     def separator(self) -> str | None:
-        return next(filter(None, (self._profiles[name].separator for name in self.keys["label"])), None)
+        return next(filter(None, (profile.separator for profile in self._of("label"))), None)
 
     @property
     def summary(self) -> str:
-        roles = [
-            f"{role}: {names if isinstance(names, str) else ', '.join(names)}" for role, names in self.keys.items()
-        ]
+        roles = [f"{role}: {', '.join(_listed(self.keys[role]))}" for role in Columns.model_fields if role in self.keys]
         unused = [profile.name for profile in self._free()]
         return "; ".join(roles + [f"not used: {', '.join(unused)}"] * bool(unused))
 
+    @property
+    def _taken(self) -> set[str]:
+        return {name for names in self.keys.values() for name in _listed(names)}
+
+    @property
+    def _is_plain(self) -> bool:
+        return not self.keys.keys() & {"pair", "target", "dialogue", "speaker"}
+
+    def _of(self, *roles: str) -> list[Profile]:
+        return [self._profiles[name] for role in roles for name in _listed(self.keys.get(role, []))]
+
+    def _free(self, test: Callable[[Profile], object] = bool) -> list[Profile]:
+        taken = self._taken
+        return [profile for name, profile in self._profiles.items() if name not in taken and test(profile)]
+
+    def _in_test(self, profile: Profile) -> bool:
+        return self.test is None or profile.name in self.test
+
+    def _named(self, role: str, test: Callable[[Profile], object] = bool, like: str | None = None) -> None:
+        if role not in self.keys:
+            found = self._free(lambda p: is_named(p.name, like or role) and p.counts and test(p))
+            self.keys |= {role: found[0].name} if len(found) == 1 else {}
+
+    def _stop(self, role: str, candidates: Sequence[Profile]) -> AtcError:
+        names = [f'"{profile.name[:40]}"' for profile in candidates[:12]]
+        cause = f"the {role} could be {' or '.join(names)}" if names else f"no column looks like the {role}"
+        return AtcError(
+            f"{self.table.name}: {cause}. Name it with --{role} COLUMN, or several with --{role} for each."
+            f"\nColumns: {', '.join(name[:40] for name in self.table.columns[:40])}"
+        )
+
+    def _dialogue(self) -> None:
+        def divides(profile: Profile) -> bool:
+            return profile.is_full and 3 <= len(profile.counts) < len(profile.cells) and self._in_test(profile)
+
+        if "target" not in self.keys:
+            self._named("dialogue", lambda profile: divides(profile) and profile.words <= 2)
+            if "speaker" in self.keys or self._free(lambda profile: is_named(profile.name, "speaker")):
+                for like in ("thread", "id"):
+                    self._named("dialogue", lambda p: divides(p) and p.is_in_runs and not _is_label_name(p), like)
+        if "dialogue" in self.keys:
+            self._named("speaker", self._in_test)
+            self._named("order", lambda p: _is_whole_numbers(p) and self._in_test(p))
+
     def _texts(self) -> list[Profile]:
-        possible = self._free(lambda p: p.counts and not is_named(p.name, "id", "label", "likely label", "split"))
-        wordy = [profile for profile in possible if profile.is_language or is_named(profile.name, "text")]
+        def could_be_text(profile: Profile) -> bool:
+            if is_named(profile.name, "label", "id"):
+                return is_named(profile.name, "target") and profile.is_prose and not profile.separator
+            return bool(profile.counts) and not is_named(profile.name, "likely label", "split", "time")
+
+        possible = self._free(could_be_text)
+        wordy = [profile for profile in possible if profile.is_language or text_rank(profile.name) == 0]
         sure = [
             profile
             for profile in wordy
-            if (is_named(profile.name, "text", "second") and (profile.words >= 3 or not profile.repeats))
-            or (profile.words >= _SECOND_TEXT_WORDS and not profile.repeats)
+            if profile.is_prose
+            or (is_named(profile.name, "text", "second") and (profile.words >= 3 or not profile.repeats))
+            # One text of a pair may stand beside many others.
+            or (profile.words >= 3 and is_named(profile.name, "question", "answer"))
         ]
-        return (
-            sure
-            or sorted(wordy, key=lambda profile: (text_rank(profile.name), -profile.words, -len(profile.counts)))[:1]
-        )
+        for pair in combinations(wordy, 2):
+            if _are_numbered(*pair) and (is_named(stem(pair[0].name), "text") or min(p.words for p in pair) >= 3):
+                sure += pair
+        named = [profile for profile in possible if is_named(profile.name, "text")]
+        ranked = sorted(wordy or named, key=lambda p: (text_rank(p.name), p.repeats and p.words < 3, -p.words))
+        return [profile for profile in wordy if profile in sure] or ranked[:1]
 
     def _target(self, text: Profile) -> None:
-        def is_inside(term: Profile) -> bool:
-            pairs = zip(term.cells, text.cells, strict=True)
-            return term is not text and all(
-                cell.strip() and cell.strip().lower() in whole.lower() for cell, whole in pairs
-            )
+        def is_term(term: Profile) -> bool:
+            others = self._free(lambda other: other not in (term, text) and (_is_label_name(other) or other.classes))
+            cells = zip(term.cells, text.cells, strict=True)
+            inside = term.is_full and all(cell.strip().lower() in whole.lower() for cell, whole in cells)
+            return term is not text and inside and bool("label" in self.keys or others)
 
-        self._named("target", is_inside)
+        if self._is_plain:
+            self._named("target", is_term)
         if "target" in self.keys:
-            edges = {role: self._free(lambda p: is_named(p.name, role)) for role in ("start", "end")}  # noqa: B023
-            if all(len(found) == 1 for found in edges.values()):
-                self.keys |= {role: found[0].name for role, found in edges.items()}
+            self._named("start", _is_whole_numbers)
+            self._named("end", _is_whole_numbers)
 
     def _labels(self, texts: list[Profile]) -> list[Profile]:
         others = self._free(lambda profile: profile not in texts)
         named = [profile for profile in others if is_named(profile.name, "label")]
-        likely = [profile for profile in others if is_named(profile.name, "likely label")]
-        possible = [p for p in others if len(p.classes) > 1 and not is_named(p.name, "id", "split", "record")]
-        found = named or list(dict.fromkeys([*likely, *possible]))
-        # A class's name and its number are one label.
-        if all(one.decides(found[0]) and found[0].decides(one) for one in found[1:]) and found:
+        likely = [profile for profile in others if profile.counts and is_named(profile.name, "likely label")]
+        varied = [p for p in others if len(p.classes) > 1 and not is_named(p.name, "id", "split")]
+        if not named and (lacking := [p for p in dict.fromkeys([*likely, *varied]) if not self._in_test(p)]):
+            likely, varied = [p for p in likely if p in lacking], [p for p in varied if p in lacking]
+        rivals = [
+            profile
+            for profile in varied
+            if not is_named(profile.name, "time", "record")
+            and (not likely or profile.is_language or len(profile.classes) <= _SCALE)
+        ]
+        found = named or list(dict.fromkeys([*likely, *rivals])) or [p for p in varied if not is_named(p.name, "time")]
+        if found and all(one.mirrors(found[0]) for one in found[1:]):
             return [max(found, key=lambda profile: (profile in likely, profile.is_language))]
-        # One column a label, or a column an aspect.
-        alike = [p for p in others if p in found or (len(p.classes) == 1 and p.counts.total() < len(p.cells))]
-        if len(alike) > 1 and not named:
-            widest = max((profile.classes for profile in alike), key=len)
-            if all(profile.classes and profile.classes <= widest for profile in alike):
+        if not named and len(alike := _alike(others)) > 1:
+            # Among a few columns one odd one may be the label; beside a whole family it is a note.
+            odd = [profile for profile in found if profile not in alike]
+            members = [profile for profile in alike if profile in likely]
+            if len(alike) >= 3 * len(odd) and (members == alike or not likely or (len(alike) > 3 and not odd)):
                 return alike
         # In a small table, a label's values may hardly repeat.
-        if not found and len(rest := [p for p in others if not is_named(p.name, "id") and p.counts]) == 1:
+        rest = [p for p in others if p.counts and not p.is_unique and not is_named(p.name, "id", "split", "time")]
+        if not found and len(rest) == 1:
             return rest
-        raise self._stop("label", "--label", found)
-
-    def _leaks(self, profile: Profile) -> bool:
-        return any(profile.gives_away(self._profiles[name]) for name in self.keys["label"])
+        raise self._stop("label", found)
 
     def _choose_texts(self, texts: list[Profile]) -> None:
-        if not texts:
-            raise self._stop("text", "--text", [])
-        leaking = [text for text in texts if len(texts) > 1 and self._leaks(text)]
-        main = min(texts, key=_importance)
-        if main in leaking and (len(leaking) == len(texts) or text_rank(main.name) < 2):
-            leaking.remove(main)
-        self.notices += [f'"{text.name}" gives the label away, so it is not an input.' for text in leaking]
-        names = [text.name for text in texts if text not in leaking]
-        if len(names) == 2 and not self.keys.keys() & {"pair", "target"} and _is_pair(*names):
-            self.keys["pair"] = names.pop()
-        self.keys["text"] = names
+        main = min(texts, key=_importance, default=None)
+        if main is None:
+            raise self._stop("text", [])
+        causes = {text: self._objection(text, texts) for text in texts if len(texts) > 1}
+        if len(texts) == 1 or all(causes.values()) or text_rank(main.name) < 2:
+            causes[main] = None
+        self.notices += [
+            f'"{text.name}" {cause}, so it is not an input. To use it, name each text with --text.'
+            for text, cause in causes.items()
+            if cause
+        ]
+        texts = [text for text in texts if not causes[text]]
+        if len(texts) == 2 and not self.keys.keys() & {"pair", "target"}:
+            texts.sort(key=lambda text: is_named(text.name, "second", "answer"))
+            if _is_pair(*texts):
+                self.keys["pair"] = texts.pop().name
+        self.keys["text"] = [text.name for text in texts]
+
+    def _objection(self, text: Profile, texts: list[Profile]) -> str | None:
+        """Why one of several texts should be no input."""
+        if self.test and not self._in_test(text):
+            return f"is not in {self.test.name}"
+        is_answer = is_named(text.name, "answer")
+        paired = any(_is_pair(text, other) or _is_pair(other, text) for other in texts if other is not text)
+        # Telling words are no leak in what is plainly the thing to classify.
+        plain = is_named(text.name, "heading") or text_rank(text.name) < 2 or (paired and not is_answer)
+        if any(text.states(label) or (not plain and text.gives_away(label)) for label in self._of("label")):
+            return "gives the label away"
+        if is_named(text.name, "afterwards") or (is_answer and not paired):
+            return "may have been written once the label was known"
+        return None
+
+    def _review(self, main: Profile) -> None:
+        """Take back what was chosen by its name but does not fit the rest, and warn of what the user insists on."""
+
+        def drop(role: str, cause: str) -> None:
+            if role in self.keys and role not in self._given:
+                self.notices.append(f'"{self.keys.pop(role)}" {cause}, so it is not used.')
+
+        labels = self._of("label")
+        if any(label.decides(group) for group in self._of("group") for label in labels):
+            drop("group", "would keep each class in one fold")
+        if any(speaker.states(label) for speaker in self._of("speaker") for label in labels):
+            drop("speaker", "gives the label away")
+        units = [*(self._of("dialogue") or [main]), *self._of("group")]
+        if any(not fold.is_full or not all(unit.decides(fold) for unit in units) for fold in self._of("fold")):
+            drop("fold", "has gaps, or parts rows that belong in one fold")
+        if self.keys.keys() & {"start", "end"} and not self._has_spans():
+            for role in ("start", "end"):
+                drop(role, "does not point at the target")
+        for text in self._of("text", "pair", "speaker"):
+            if any(map(text.states, labels)):
+                self.notices.append(f'"{text.name}" seems to give the label away, so scores may not hold on new rows.')
+
+    def _has_spans(self) -> bool:
+        try:
+            read_targets(self.table, Columns(**self.keys), self.table.joined(self.keys["text"]), str)
+        except AtcError:
+            return False
+        return self.keys.keys() >= {"start", "end"}
 
 
-def _importance(profile: Profile) -> tuple[int, float]:
-    return text_rank(profile.name), -profile.words
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
 
 
-def _is_pair(first: str, second: str) -> bool:
-    """Two names that differ in a number or a letter, or a question and what answers it."""
-    stems = {re.sub(r"\d|\b(a|b|left|right|first|second)\b", "", normal(name)).strip() for name in (first, second)}
-    return len(stems) == 1 or is_named(second, "second") or stems == {"question", "sentence"}
+def _importance(profile: Profile) -> tuple[bool, int, float]:
+    return is_named(profile.name, "afterwards", "answer"), text_rank(profile.name), -profile.words
+
+
+def _is_label_name(profile: Profile) -> bool:
+    return is_named(profile.name, "label", "likely label")
+
+
+def _is_whole_numbers(profile: Profile) -> bool:
+    return profile.is_full and all(plain_number(cell).isdecimal() for cell in profile.counts)
+
+
+def _alike(profiles: list[Profile]) -> list[Profile]:
+    """The most columns that share one short scale, or that each hold only a tick: a column for each label or aspect."""
+    scaled = [
+        profile
+        for profile in profiles
+        if not profile.separator
+        and (1 < len(profile.classes) <= _SCALE or (len(profile.classes) == 1 and not profile.is_full))
+    ]
+    families = (
+        [profile for profile in scaled if profile.classes <= scale and 2 * len(profile.classes) >= len(scale)]
+        for scale in dict.fromkeys(profile.classes for profile in scaled)
+    )
+    return max(families, key=len, default=[])
+
+
+def _are_numbered(first: Profile, second: Profile) -> bool:
+    """Without a header every column is numbered, so only texts of like length count."""
+    shorter, longer = sorted((first.words, second.words))
+    return stem(first.name) == stem(second.name) and (stem(first.name) != "column" or longer < 2.5 * shorter)
+
+
+def _is_pair(first: Profile, second: Profile) -> bool:
+    answered = is_named(second.name, "answer") or normal(second.name) == "sentence"
+    return (
+        _are_numbered(first, second)
+        or is_named(second.name, "second", "target")
+        or (is_named(first.name, "question") and answered)
+    )

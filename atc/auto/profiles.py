@@ -1,15 +1,17 @@
 """What a column's cells look like."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 from atc.data.classes import MAX_CLASSES, canonical, is_list, split_labels
 
-_SAMPLE_ROWS = 3000
+_SAMPLE_ROWS = 1500
+_SAMPLE_CHARACTERS = 1000
+_SENTENCE_WORDS = 3.5
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")
-_SEPARATORS = ";|,"
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +21,10 @@ class Profile:
 
     @cached_property
     def sample(self) -> list[str]:
-        """The same rows of every column, spread over the table."""
-        return [cell.strip()[:2000] for cell in self.cells[:: 1 + len(self.cells) // _SAMPLE_ROWS]]
+        """The same rows of every column, spread over the table by a prime step, which no cycle of labels fits."""
+        size = len(self.cells)
+        rows = range(size) if size <= _SAMPLE_ROWS else (n * 1_000_003 % size for n in range(_SAMPLE_ROWS))
+        return [canonical(self.cells[row][:_SAMPLE_CHARACTERS]) for row in rows]
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -28,7 +32,7 @@ class Profile:
 
     @cached_property
     def _filled(self) -> list[str]:
-        return [cell for cell in self.sample if cell] or list(self.counts)[:100]
+        return ([cell for cell in self.sample if cell] or list(self.counts))[:300]
 
     @cached_property
     def words(self) -> float:
@@ -38,21 +42,36 @@ class Profile:
 
     @cached_property
     def is_language(self) -> bool:
-        """Not numbers, dates, addresses or codes."""
+        """Not numbers, dates, addresses, codes or lists."""
         coded = sum(
             len(re.findall(r"[^\W\d_]", cell)) < len(re.findall(r"\d", cell))
-            or bool(re.fullmatch(r"[!-~]*[\d@/][!-~]*", cell))
+            or bool(re.fullmatch(r"[!-~]+", cell) and re.search(r"[\d@/]", cell))
+            or bool(re.match(r"""\[\s*(\]$|\{)|\{\s*["']""", cell))
             for cell in self._filled
         )
         return coded < len(self._filled) / 2
+
+    @property
+    def is_prose(self) -> bool:
+        """Sentences that are mostly different."""
+        return self.is_language and self.words >= _SENTENCE_WORDS and not self.repeats
 
     @property
     def is_unique(self) -> bool:
         return len(self.counts) == len(self.cells)
 
     @property
+    def is_full(self) -> bool:
+        return self.counts.total() == len(self.cells)
+
+    @property
     def repeats(self) -> bool:
         return len(self.counts) <= self.counts.total() / 2
+
+    @property
+    def is_in_runs(self) -> bool:
+        """Its values repeat, in consecutive rows only."""
+        return self.repeats and sum(1 for _ in groupby(self.cells)) == len(self.counts)
 
     @cached_property
     def classes(self) -> frozenset[str]:
@@ -66,11 +85,13 @@ class Profile:
     @cached_property
     def separator(self) -> str | None:
         """What joins several labels in a cell. The parts of a class such as "Food, drinks" occur nowhere else."""
-        cells = [cell for cell, _ in self.counts.most_common(_SAMPLE_ROWS)]
-        if cells and all(map(is_list, cells)):
-            return _SEPARATORS[0]
-        for separator in () if all(re.fullmatch(r"-?\d+(,[05]0?)?", cell) for cell in cells) else _SEPARATORS:
-            sets = {frozenset(map(canonical, split_labels(cell[:500], separator))) for cell in cells}
+        cells = [cell[:500] for cell, _ in self.counts.most_common(_SAMPLE_ROWS)]
+        if cells and all(map(is_list, self.counts)):
+            return ";"
+        if all(re.fullmatch(r"-?\d+(,[05]0?)?", cell) for cell in cells):
+            return None
+        for separator in " " if all(re.fullmatch(r"[\d ]+", cell) for cell in cells) else ";|,、":
+            sets = {frozenset(map(canonical, split_labels(cell, separator))) for cell in cells}
             uses = Counter(part for parts in sets for part in parts)
             joined = {part for parts in sets if len(parts) > 1 for part in parts}
             if joined and sum(uses[part] > 1 for part in joined) >= 0.6 * len(joined):
@@ -79,27 +100,50 @@ class Profile:
 
     def decides(self, other: "Profile") -> bool:
         """Whether each of its values comes with one value of the other."""
-        pairs = {(canonical(a), canonical(b)) for a, b in set(zip(self.sample, other.sample, strict=True)) if a and b}
+        pairs = {(canonical(a), canonical(b)) for a, b in set(zip(self.cells, other.cells, strict=True))}
+        pairs = {pair for pair in pairs if all(pair)}
         return len(pairs) == len(dict(pairs))
 
+    def mirrors(self, other: "Profile") -> bool:
+        """Whether the two say the same, as a class's name and its number do."""
+        return self.counts.total() == other.counts.total() and self.decides(other) and other.decides(self)
+
+    def _beside(self, label: "Profile") -> list[tuple[str, str]]:
+        return [(cell, name) for cell, name in zip(self.sample, label.sample, strict=True) if name]
+
+    def states(self, label: "Profile") -> bool:
+        """Whether it is the label in other words, or spells it out wherever it is filled."""
+        rows = [(cell, name) for cell, name in self._beside(label) if cell]
+        if 1 < len(set(rows)) == len(dict(rows)) == len({name for _, name in rows}) <= len(rows) / 2:
+            return True
+        names = [name for name, _ in Counter(name for _, name in rows).most_common(20) if len(name.encode()) > 2]
+        spelled = sum(len(name.encode()) > 2 and name in cell for cell, name in rows)
+        if len(names) < 2 or spelled <= 0.9 * len(rows):
+            return False
+        # "not spam" holds "spam", which says nothing against it.
+        others = sum(other in cell and other not in name for cell, name in rows for other in names)
+        return others < 0.1 * len(rows) * len(names)
+
+    @cached_property
+    def _marks(self) -> dict[str, set[str]]:
+        return {cell: {cell, *re.findall(r"\w+", cell), *_UNSPACED.findall(cell)} for cell in self.sample}
+
     def gives_away(self, label: "Profile") -> bool:
-        """Whether the label can be read off it: by whole cells, or by one word for each class."""
-        rows = [(cell, canonical(name)) for cell, name in zip(self.sample, label.sample, strict=True) if name]
+        """Whether a few words for each class settle the label, or being filled at all settles one class."""
+        rows = self._beside(label)
         sizes = Counter(name for _, name in rows)
         if len(sizes) < 2:
             return False
-        spelled = sum(len(name) > 2 and name in canonical(cell) for cell, name in rows)
-        others = sum(
-            len(b) > 2 and a != b and b in canonical(cell) for (cell, a), (_, b) in zip(rows, rows[::-1], strict=True)
-        )
-        if spelled > 0.9 * len(rows) and others < 0.1 * len(rows):
-            return True
-        marks: dict[str, Counter[str]] = defaultdict(Counter)
-        for cell, name in rows:
-            for mark in {cell, *re.findall(r"\w+", cell.casefold()), *_UNSPACED.findall(cell)}:
-                marks[mark][name] += 1
-        best = (counts.most_common(1)[0] + (counts.total(),) for counts in marks.values())
-        marked = {name for name, count, total in best if count >= max(3, 0.9 * sizes[name], 0.98 * total)}
-        # Where all classes but one have a mark, the lack of any marks the last.
-        unmarked = sorted(size for name, size in sizes.items() if name not in marked)
-        return bool(marked) and sum(unmarked[:-1]) <= 0.05 * len(rows)
+        filled = Counter(name for cell, name in rows if cell)
+        for name, count in filled.most_common(1):
+            if count >= max(5, 0.98 * filled.total(), 0.5 * sizes[name]) and len(rows) - sizes[name] >= 5:
+                return True
+        totals = Counter(mark for cell, _ in rows for mark in self._marks[cell])
+        counts = Counter((mark, name) for cell, name in rows for mark in self._marks[cell])
+        telling = {
+            mark for (mark, name), count in counts.items() if count >= max(3, 0.15 * sizes[name], 0.98 * totals[mark])
+        }
+        marked = Counter(name for cell, name in rows if not telling.isdisjoint(self._marks[cell]))
+        # Where all classes but one have marks, the lack of any marks the last.
+        unmarked = sorted(size for name, size in sizes.items() if marked[name] < 0.95 * size)
+        return len(unmarked) < len(sizes) and sum(unmarked[:-1]) <= 0.05 * (len(rows) - sum(unmarked[-1:]))

@@ -1,10 +1,12 @@
 """Find the classes of a label column, however people and spreadsheets have spelled them."""
 
+import json
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
 from atc.data.heads import Head, Heads
@@ -39,10 +41,20 @@ def is_list(cell: str) -> bool:
     return cell.startswith("[") and cell.endswith("]")
 
 
+def _items(inside: str) -> list[str]:
+    with suppress(ValueError, RecursionError):
+        if all(isinstance(item, str) for item in json.loads(f"[{inside}]")):
+            return list(json.loads(f"[{inside}]"))
+    # NumPy writes numbers with only spaces between them.
+    if re.fullmatch(r"[\d.\s]+", inside):
+        return inside.split()
+    return ["".join(groups) for groups in _LIST_ITEM.findall(inside)]
+
+
 def split_labels(cell: str, separator: str) -> list[str]:
-    """The labels in one cell: a list as JSON or Python writes it, or else the parts between separators."""
+    """The labels in one cell: a list as JSON, Python or NumPy writes it, or else the parts between separators."""
     if is_list(cell := cell.strip()):
-        parts = ["".join(groups) for groups in _LIST_ITEM.findall(cell[1:-1])]
+        parts = _items(cell[1:-1])
     else:
         parts = cell.replace(_FULL_WIDTH.get(separator, separator), separator).split(separator)
     return [part.strip() for part in parts if part.strip()]
@@ -76,11 +88,13 @@ def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
     notices = []
     for name in data.label:
         cells = Counter(table[name])
-        listed = all(is_list(cell.strip()) for cell in cells if cell.strip()) and any("," in cell for cell in cells)
         separator = data.separator or ";"
-        joined = listed or (data.separator and any(len(split_labels(cell, separator)) > 1 for cell in cells))
+        parts = {cell: split_labels(cell, separator) for cell in cells if cell.strip()}
+        listed = all(is_list(cell.strip()) for cell in parts)
+        joined = (listed or data.separator) and any(len(found) > 1 for found in parts.values())
         if joined:
-            cells = Counter(part for cell in cells.elements() for part in split_labels(cell, separator))
+            _refuse_vectors(table, name, list(parts.values()))
+            cells = Counter(part for cell in cells.elements() for part in parts.get(cell, ()))
         spellings = _spellings(cells)
         names = {value: _usual(value, found) for value, found in spellings.items()}
         # Among several label columns, one that holds only a mark or nothing is a label to tick.
@@ -100,6 +114,14 @@ def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
             more = f", and {len(merged) - 3} more" * (len(merged) > 3)
             notices.append(f'In "{name}", these spellings are one class: {"; ".join(merged[:3])}{more}.')
     return Heads(heads), notices
+
+
+def _refuse_vectors(table: Table, column: str, lists: list[list[str]]) -> None:
+    if len({*map(len, lists)}) == 1 and all(re.fullmatch(r"[01](\.0*)?", part) for parts in lists for part in parts):
+        raise AtcError(
+            f'{table.name}: the label column "{column}" holds lists of 0 and 1, which do not name their labels. '
+            "Give each label a column of its own, or list the names of the labels that apply."
+        )
 
 
 def _check(table: Table, column: str, names: dict[str, str], rows: int, least: int) -> None:

@@ -7,8 +7,15 @@ from typing import Any
 
 from ftfy import fixes
 
-_ENGLISH = {"the", "and", "you", "of", "it", "that", "my", "this", "what", "with", "for", "is", "i", "to"}
-_ONLY_ENGLISH = _ENGLISH - {"of", "is", "i", "to", "for", "my"}
+_ENGLISH = re.compile(
+    "the|and|you|your|of|it|that|my|this|what|with|for|is|i|to|are|was|have|has|not|but|be|can|how|from|they|on|at"
+)
+# The commonest words of languages that get by on unaccented letters for whole sentences.
+_NOT_ENGLISH = re.compile(
+    "de|la|el|le|les|des|du|et|est|je|pas|une?|una|que|los|las|es|muy|por|para|con|di|il|che|non|uma?|em|com|da"
+    "|der|die|das|und|ist|ich|nicht|ein|eine|mit|zu|het|een|ik|niet|en|van|dit|og|och|det|er|jeg|nie|se|ja|ei|bir|ve|bu"
+    "|yang|dan|ini|itu|tidak|saya|untuk|ang|ng|sa|mga|ako|na|ya|wa|kwa|ni|hai|ki|ka|ke|ko|nahi"
+)
 _SCRIPTS = {"zh": "\u4e00-\u9fff", "ja": "\u3040-\u30ff", "ko": "\uac00-\ud7af", "th": "\u0e00-\u0e7f"}
 
 
@@ -39,6 +46,7 @@ def detect_language(texts: Sequence[str]) -> str:
     words = re.findall(rf"[^\W\d_{''.join(_SCRIPTS.values())}]+", sample)
     if sum(letters.values()) > len(words):
         return "ja" if letters["ja"] > 0.05 * sum(letters.values()) else max(letters, key=letters.__getitem__)
-    common = sum(word in _ENGLISH for word in words) > 0.06 * len(words)
-    telling = sum(word in _ONLY_ENGLISH for word in words) > 0.015 * len(words)
-    return "en" if common and telling else "other"
+    # Keywords and titles have few common words, so plain letters count as English unless something says otherwise.
+    english = sum(bool(_ENGLISH.fullmatch(word)) for word in words)
+    foreign = sum(not word.isascii() or bool(_NOT_ENGLISH.fullmatch(word)) for word in words)
+    return "en" if foreign + sum(letters.values()) / 2 < max(0.02 * len(words), english / 4) else "other"

@@ -68,7 +68,7 @@ def build_dataset(table: Table, reading: Reading) -> Dataset:
         return simplified(clean(cell)) if reading.simplify else clean(cell)
 
     def joined(*names: str) -> list[str]:
-        cells = [" ".join(parts) for parts in zip(*(table[name] for name in names), strict=True)]
+        cells = table.joined(names)
         return [cells[row] for row in order.tolist()]
 
     raw, second = joined(*columns.text), columns.pair or columns.target

@@ -1,6 +1,7 @@
 """Every task is a tuple of categorical heads."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from typing import Literal
 
@@ -33,16 +34,16 @@ class Head:
 class Heads(tuple[Head, ...]):
     """The heads of a task, and where each one's classes lie in a row of probabilities."""
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(head.size for head in self)
 
-    @property
+    @cached_property
     def blocks(self) -> list[slice]:
         ends = accumulate(head.size for head in self)
         return [slice(end - head.size, end) for head, end in zip(self, ends, strict=True)]
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, list[int]]:
         """Each label column's heads: one, or one for each label that the column joins."""
         columns: dict[str, list[int]] = {}

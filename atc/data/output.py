@@ -64,6 +64,9 @@ class Output(NamedTuple):
                         raise AtcError(f"Row {row} has a text too long for Excel's cells. Write CSV instead.")
                     if row and _EXACT_NUMBER.fullmatch(cell):
                         sheet.write_number(row, column, float(cell))
+                    elif cell.startswith("<r>"):
+                        # As a plain string, XlsxWriter would take it for markup of its own.
+                        sheet.write_rich_string(row, column, *cell[:2], cell[2:])
                     elif cell:
                         sheet.write_string(row, column, cell)
         return buffer.getvalue()

@@ -11,7 +11,8 @@ Tidy = Callable[[str], str]
 
 
 def _words(text: str) -> list[tuple[int, int]]:
-    return [match.span() for match in re.finditer(r"\S+", text)]
+    """A no-break space holds a word together, as tokenizers use it in "2 1/2"."""
+    return [match.span() for match in re.finditer(r"\S+(?:\xa0\S+)*", text)]
 
 
 def _after_tidying(text: str, start: int, tidy: Tidy) -> int:

@@ -59,6 +59,10 @@ class Table:
         position = self.position(column)
         return [row[position] for row in self.rows]
 
+    def joined(self, columns: Sequence[str]) -> list[str]:
+        """Each row's cells in these columns, with a space between them."""
+        return [" ".join(cells) for cells in zip(*map(self.__getitem__, columns), strict=True)]
+
     def select(self, rows: Sequence[int]) -> "Table":
         return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
 

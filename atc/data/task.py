@@ -71,13 +71,13 @@ def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
 
         test = test_labels = None
         if data.test:
-            table = read_source(loaded, ("data", "test"), data.test, data.names, data_dir)
+            table = read_source(loaded, ("data", "test"), data.test, data.names, data_dir, columns.bare)
             test = build_dataset(table, reading)
             notices += table.notices
             if data.test_labels and data.id:
                 table = read_source(loaded, ("data", "test_labels"), data.test_labels, data.names, data_dir)
                 test_labels = join_labels(test, table, data.id, heads)
-            elif any(name in table for name in data.label):
+            elif any(name in table and "".join(table[name]).strip() for name in data.label):
                 test_labels = read_labels(test, heads)
             if test_labels is not None:
                 notices += unseen_notice(table, heads, test_labels)
@@ -95,7 +95,8 @@ def _segmenter(loaded: LoadedRecipe) -> Segmenter:
         if isinstance(given, str):
             if not (path := loaded.origins["cleaning", key].folder / given).is_file():
                 raise loaded.origins.error(("cleaning", key), f'is "{given}", but there is no file {path}.')
-            given = decode(path.name, content := path.read_bytes(), guess_encoding(content)).text.splitlines()
+            content = path.read_bytes()
+            given = decode(path.name, content, guess_encoding(content) if content else "utf-8").text.splitlines()
         given = [simplified(line) if cleaning.simplify else line for line in given]
         return [clean(line).lower() for line in given if line.strip()]
 
@@ -131,13 +132,19 @@ def _blaming_the_recipe(loaded: LoadedRecipe) -> Iterator[None]:
 
 
 def read_source(
-    loaded: LoadedRecipe, key: Key, source: Source, expected: Sequence[str], data_dir: Path | None
+    loaded: LoadedRecipe,
+    key: Key,
+    source: Source,
+    expected: Sequence[str],
+    data_dir: Path | None,
+    bare: str | None = None,
 ) -> Table:
     try:
         path = locate(source, loaded.origins[*key, "path"].folder, data_dir)
     except AtcError as error:
         raise loaded.origins.error(key, f'is "{source.path}", but {error}') from None
-    return read_table(path, expected, **source.model_dump(include={"member", "sheet", "encoding", "header"}))
+    where = source.model_dump(include={"member", "sheet", "encoding", "header"})
+    return read_table(path, expected, bare=bare, **where)
 
 
 def _groups(train: Dataset, column: str | None) -> Rows:

@@ -135,6 +135,11 @@ class Columns(Section):
         return [*self.text, *filter(None, (self.pair, self.target, self.dialogue, self.speaker, self.order))]
 
     @property
+    def bare(self) -> str | None:
+        """The only input, if there is just one; a file of plain lines can then stand for it."""
+        return self.text[0] if len(self.inputs) == 1 else None
+
+    @property
     def names(self) -> list[str]:
         """Every column that is named."""
         values = (getattr(self, role) for role in Columns.model_fields)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -10,12 +11,13 @@ from atc.data.readers.layout import HEADER_SEARCH_ROWS, named_header
 from atc.data.table import MAX_BYTES, Row
 from atc.errors import AtcError
 
-_SEPARATORS = ",\t;|"
+# The last stands for none: a file of one column need not quote its commas.
+_SEPARATORS = ",\t;|\x1f"
 _SAMPLE_ROWS = 200
 
 
-def _rows(lines: list[str], separator: str, strays: list[int]) -> Iterator[Row]:
-    """A line whose quotes break the rules is split as it stands, and noted in `strays`."""
+def _rows(lines: list[str], separator: str, strays: list[int], keep_empty: bool = False) -> Iterator[Row]:
+    """A line whose quotes break the rules is split by itself, and noted in `strays`."""
     csv.field_size_limit(MAX_BYTES)
     line = 0
     while line < len(lines):
@@ -24,13 +26,20 @@ def _rows(lines: list[str], separator: str, strays: list[int]) -> Iterator[Row]:
         reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
         try:
             for cells in reader:
-                if "".join(cells).strip():
+                if "".join(cells).strip() or (keep_empty and len(cells) == 1):
                     yield line + 1, cells
                 line = start + reader.line_num
         except csv.Error:
             strays.append(line + 1)
-            yield line + 1, _bare(lines[line], separator)
+            yield line + 1, _loose(lines[line], separator)
             line += 1
+
+
+def _loose(line: str, separator: str) -> list[str]:
+    """Quotes wrap a cell only if they reach from one separator to another."""
+    mark = re.escape(separator)
+    cells = re.findall(rf' *(?:"(.*?)" *|((?:"[^"]*")?[^{mark}]*)){mark}', line.rstrip("\r\n") + separator)
+    return [bare or quoted.replace('""', '"') for quoted, bare in cells]
 
 
 def _bare(line: str, separator: str) -> list[str]:
@@ -42,29 +51,52 @@ def _usual_width(rows: list[Row]) -> tuple[int, float]:
     return width, count / max(1, len(rows))
 
 
+def _layout(lines: list[str], names: set[str]) -> tuple[str, int]:
+    """The separator that best shows the expected `names` and gives rows of one width; and that width."""
+
+    def fit(separator: str) -> tuple[tuple[int, int], float, bool, int]:
+        rows = list(islice(_rows(lines[: 20 * _SAMPLE_ROWS], separator, []), _SAMPLE_ROWS))
+        named, position = named_header(rows, names)
+        width, share = _usual_width(rows[position:])
+        counts = width == len(rows[position][1]) if named[0] else width > 1 and share > 0.5
+        return named, share * counts, separator == "\t" and width > 1, width
+
+    fits = {separator: fit(separator) for separator in _SEPARATORS}
+    separator = max(fits, key=fits.__getitem__)
+    return separator, fits[separator][-1]
+
+
 def delimited_rows(name: str, text: str, names: set[str]) -> list[Row]:
     lines = io.StringIO(text, newline="").readlines()
-
-    def fit(separator: str) -> tuple[object, ...]:
-        rows = list(islice(_rows(lines[: 20 * _SAMPLE_ROWS], separator, []), _SAMPLE_ROWS))
-        width, share = _usual_width(rows)
-        return named_header(rows, names)[0], share * (width > 1 and share > 0.5), separator == "\t" and width > 1, width
-
-    separator = max(_SEPARATORS, key=fit)
+    separator, width = _layout(lines, names)
     strays: list[int] = []
-    rows = list(_rows(lines, separator, strays))
-    if not strays and separator != "\t":
+    # In a single column, `""` is an empty text rather than an empty row.
+    rows = list(_rows(lines, separator, strays, keep_empty=width == 1))
+    if not strays and (separator != "\t" or '"' not in text):
         return rows
     # A file that never quotes may hold a pair of bare quotes, which would merge the rows between them.
-    width = _usual_width(rows)[0]
     bare = [(n, _bare(line, separator)) for n, line in enumerate(lines, 1) if line.replace(separator, "").strip()]
     body = next((position for position, (_, cells) in enumerate(bare) if len(cells) == width), len(bare))
     whole = body < HEADER_SEARCH_ROWS and all(len(cells) == width for _, cells in bare[body:])
-    if whole and (strays or len(bare) > len(rows)):
+    if whole and (strays or len(bare) > len(rows)) and not _is_quoted(bare[body:]):
         return bare
+    if not strays:
+        return rows
+    # Some programs put a backslash before a quote, and people a space after a cell.
+    mended = [re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', line.replace('\\"', '""')) for line in lines]
+    remaining: list[int] = []
+    if (again := list(_rows(mended, separator, remaining, keep_empty=width == 1))) and not remaining:
+        return again
     widths = {line: len(cells) for line, cells in rows}
     if broken := [line for line in strays if widths[line] != width and line >= rows[min(body, len(rows) - 1)][0]]:
         raise AtcError(
             f'{name}, line {broken[0]}: a quoted cell is not closed properly. Inside quotes, write a quote twice ("").'
         )
     return rows
+
+
+def _is_quoted(bare: list[Row]) -> bool:
+    """Whether some column has quotes around nearly every cell."""
+    columns = zip(*(cells for _, cells in bare), strict=True)
+    wrapped = (sum(bool(re.fullmatch(r'".*" *', cell)) for cell in column) for column in columns)
+    return max(wrapped) > max(1, 0.9 * (len(bare) - 1))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from atc.data.readers import typed
-from atc.data.readers.decoding import damage_notice, decode, guess_encoding, refuse_garbled
+from atc.data.readers.decoding import damage_notice, decode, guess_encoding
 from atc.data.readers.delimited import delimited_rows
 from atc.data.readers.folders import folder_table, is_clutter
 from atc.data.readers.layout import assemble, named_header
@@ -62,8 +62,6 @@ def _file_table(
     if suffix in (".parquet", ".pq") or content[:4] == content[-4:] == b"PAR1":
         return typed.parquet_table(name, content)
     decoded = decode(name, content, encoding or guess_encoding(content))
-    if not encoding:
-        refuse_garbled(name, decoded)
     text = decoded.text
     notices = damage_notice(name, decoded, f"line {text[: max(0, text.find(chr(0xFFFD)))].count(chr(10)) + 1}")
     if suffix in _JSON or (suffix not in _TABLES and re.match(r'\s*(\[\s*)?\{\s*"', text)):
@@ -109,7 +107,7 @@ def _content(path: Path, member: str | None) -> tuple[str, bytes | dict[str, byt
 
 
 def _are_texts(names: list[str]) -> bool:
-    return sum(PurePosixPath(name).suffix.lower() in _TABLES for name in names) <= len(names) / 3
+    return sum(PurePosixPath(name).suffix.lower() in _TABLES for name in names) <= len(names) / 10
 
 
 def _unzipped(path: Path, member: str | None) -> tuple[str, bytes | dict[str, bytes]]:

@@ -13,7 +13,7 @@ _VOTERS = 31
 
 
 def is_clutter(name: str) -> bool:
-    return bool(re.search(r"/$|(^|/)(\.|__MACOSX/|Thumbs\.db$|desktop\.ini$)", name))
+    return bool(re.search(r"/$|(^|/)(\.(?!/)|__MACOSX/|Thumbs\.db$|desktop\.ini$)", name))
 
 
 def folder_table(name: str, files: Mapping[str, bytes], encoding: str | None) -> Table:

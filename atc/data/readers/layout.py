@@ -75,7 +75,7 @@ def guess_header(rows: Sequence[Row]) -> tuple[int, bool]:
 
 def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -> Table:
     """Without a header, the columns are named `column1`, `column2` and so on."""
-    if not rows:
+    if not any(_filled(cells) for _, cells in rows):
         raise AtcError(f"{name} is empty.")
     (found, _), position = named_header(rows, names)
     if header is None and (found or names):
@@ -88,8 +88,11 @@ def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -
     if not body:
         raise AtcError(f"{name} has no rows under its header.")
     columns = [cell.strip() for cell in top] if header else [f"column{n + 1}" for n in range(len(top))]
-    while not columns[-1]:
-        columns.pop()
+    # A column without a name stays only if it holds something.
+    last = len(columns) - 1
+    while last and not columns[last] and not any(cells[last].strip() for _, cells in body if len(cells) == len(top)):
+        last -= 1
+    del columns[last + 1 :]
     width = len(columns)
     needed = max((index + 1 for index in range(width) if normal(columns[index]) in names), default=0)
     table = Table(name, None, columns, [], [])

@@ -10,6 +10,8 @@ from atc.data.readers.layout import named_header
 from atc.data.table import Row, Table, normal, refuse_large
 from atc.errors import AtcError, suggest
 
+_MOST_KEYS = 500
+
 
 def cell_text(value: Any) -> str:
     if not isinstance(value, str):
@@ -27,9 +29,23 @@ def cell_text(value: Any) -> str:
     return str(value).encode(errors="replace").decode()
 
 
+def _flat(columns: Mapping[Any, Sequence[Any]], depth: int = 4) -> dict[Any, Sequence[Any]]:
+    """A column of objects becomes a column for each of their keys, such as `meta.source`."""
+    flat: dict[Any, Sequence[Any]] = {}
+    for column, cells in columns.items():
+        if depth and any(isinstance(c, dict) for c in cells) and all(isinstance(c, dict | None) for c in cells):
+            keys = dict.fromkeys(key for cell in cells for key in cell or ())
+            if len(keys) <= _MOST_KEYS:
+                flat |= _flat({f"{column}.{key}": [(c or {}).get(key) for c in cells] for key in keys}, depth - 1)
+                continue
+        flat[column] = cells
+    return flat
+
+
 def column_table(name: str, columns: Mapping[Any, Sequence[Any]], lines: Sequence[int] | None = None) -> Table:
     if len({len(cells) for cells in columns.values()}) > 1:
         raise AtcError(f"The columns of {name} differ in length.")
+    columns = _flat(columns)
     rows = [list(row) for row in zip(*([*map(cell_text, cells)] for cells in columns.values()), strict=True)]
     if not rows:
         raise AtcError(f"{name} has no rows.")

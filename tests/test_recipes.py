@@ -28,7 +28,7 @@ def entries(loaded):
         (BASE.replace("funny", "funy"), 4, ['data.label is "funy"', "train.csv", 'Did you mean "funny"?']),
         (BASE.replace("train.csv", "trian.csv"), 2, ['Did you mean "train.csv"?']),
         (BASE + "folds: 2\n", 6, ["greater than or equal to 3"]),
-        (BASE + "folds: 90\n", 6, ["only 60 independent"]),
+        (BASE + "folds: 90\n", 6, ["needs 90 independent", "has only 60"]),
         (BASE + "context:\n  form: pairs\n", 7, ['Did you mean "pair"?']),
         (BASE + "context:\n  before: -1\n", 7, ["from 0 to 32"]),
         (BASE + "time_budget: soon\n", 6, ["90s"]),

@@ -96,6 +96,12 @@ def test_test_labels_match_whatever_their_spelling_and_an_unseen_one_is_no_class
     assert found.notices == ["test.csv: rows with a label that training never saw, which count as errors: 1."]
 
 
+def test_a_test_table_of_one_new_class_is_scored_but_another_coding_is_refused(task):
+    assert task({"label": [*"ab" * 6]}, {"label": ["c", "C"]}).test_labels.tolist() == [[2], [2]]
+    with pytest.raises(AtcError, match=r'test\.csv, line 2: "label" is "0", and no label here'):
+        task({"label": [*"ab" * 6]}, {"label": ["0", "1"]})
+
+
 @pytest.mark.parametrize(
     ("write", "separator"),
     [
@@ -129,7 +135,7 @@ def test_a_gap_is_not_a_class_unless_the_column_holds_only_ticks(task):
 
 def test_empty_emoji_and_long_texts_keep_their_rows(task):
     texts = ["", "😀", "word " * 100_000 + "end", "last"]
-    assert task({"label": [*"ab" * 6]}, {"text": texts}).test.corpus.text == texts
+    assert task({"label": [*"01" * 6]}, {"text": texts}).test.corpus.text == texts
 
 
 def test_several_texts_are_joined_and_a_pair_is_not(task):

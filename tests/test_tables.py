@@ -105,7 +105,7 @@ def test_bare_quotes_in_a_tsv_lose_no_row(tmp_path, texts):
     [
         ("text,label\nfine,1\none, two,0\n", "line 3: this row has 3 cells"),
         ("text,label\nfine,1\nTotal: 1\n", "line 3: this row has 1 cells"),
-        ('text,label\nfine,1\n"open,0\nnext,1\n', "line 3: a quoted cell"),
+        ('text,label\nfine,1\n"open, and,0\nnext,1\n', "line 3: a quoted cell"),
         ("text,label,label\na,1,0\n", '2 columns named "label"'),
         ("txt,label\na,1\n", 'Did you mean "txt"'),
         ("text,label\n", "no rows"),
@@ -183,7 +183,8 @@ def test_a_wrong_encoding_is_refused_but_replacement_characters_in_the_file_are_
 @pytest.mark.parametrize("labels", [["ham", "spam"], ["0", "1"], ["question", "message"]])
 @pytest.mark.parametrize("flip", [1, -1])
 def test_a_file_without_a_header_loses_no_row(tmp_path, separator, labels, flip):
-    rows = [[labels[n % 2], text][::flip] for n, text in enumerate(["ok", "call me, now", "see you", "win big"] * 2)]
+    texts = ["ok", *["call me, now", "see you", "win big"] * 2]
+    rows = [[labels[n % 2], text][::flip] for n, text in enumerate(texts)]
     path = written(tmp_path, saved(rows, separator))
     assert read_table(path).rows == read_table(path, ["column1", "column2"]).rows == rows
     assert read_table(path).columns == ["column1", "column2"]
@@ -203,6 +204,7 @@ def test_an_unusual_header_is_still_a_header(tmp_path, header):
         (['"say "hi" now","1"', '"plain","1"', '"more","1"'], ['say "hi" now', "plain", "more"]),
         ([r'"say \"hi\", now",1', '"a, b",1'], ['say "hi", now', "a, b"]),
         (['"a, b" , 1', '"c\nd" ,1'], ["a, b", "c\nd"]),
+        (['"open,1', "next,1"], ['"open', "next"]),
         (['"Yes, sir" he said,1', '"a, b",1'], ['"Yes, sir" he said', "a, b"]),
     ],
 )

@@ -106,7 +106,8 @@ class Profile:
 
     def mirrors(self, other: "Profile") -> bool:
         """Whether the two say the same, as a class's name and its number do."""
-        return self.counts.total() == other.counts.total() and self.decides(other) and other.decides(self)
+        same_gaps = all(bool(a.strip()) == bool(b.strip()) for a, b in zip(self.cells, other.cells, strict=True))
+        return same_gaps and self.decides(other) and other.decides(self)
 
     def _beside(self, label: "Profile") -> list[tuple[str, str]]:
         return [(cell, name) for cell, name in zip(self.sample, label.sample, strict=True) if name]

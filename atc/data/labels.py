@@ -22,7 +22,9 @@ def _encode(table: Table, heads: Heads) -> Labels:
         distinct = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
         names = [heads[index].classes[1] for index in indexes] if first.column else first.classes
         coded, known = (_joined if first.column else _single)(list(distinct), names, first)
-        if not known and (row := next((row for row, cell in enumerate(cells) if cell.strip()), None)) is not None:
+        # Several labels, none of them known, are another coding rather than new classes.
+        if not known and len({*map(canonical, distinct)} - {""}) > 1:
+            row = next(row for row, cell in enumerate(cells) if cell.strip())
             cause = f'"{column}" is "{cells[row][:40]}", and no label here is one of the training table\'s.'
             raise table.error(row, f"{cause}\n{suggest(cells[row], names, 'Classes')}")
         coded = coded[[distinct[cell] for cell in cells]]

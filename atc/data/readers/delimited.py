@@ -77,7 +77,7 @@ def delimited_rows(name: str, text: str, names: set[str]) -> list[Row]:
     # A file that never quotes may hold a pair of bare quotes, which would merge the rows between them.
     bare = [(n, _bare(line, separator)) for n, line in enumerate(lines, 1) if line.replace(separator, "").strip()]
     body = next((position for position, (_, cells) in enumerate(bare) if len(cells) == width), len(bare))
-    whole = body < HEADER_SEARCH_ROWS and all(len(cells) == width for _, cells in bare[body:])
+    whole = body < min(len(bare), HEADER_SEARCH_ROWS) and all(len(cells) == width for _, cells in bare[body:])
     if whole and (strays or len(bare) > len(rows)) and not _is_quoted(bare[body:]):
         return bare
     if not strays:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from atc.data.column_names import is_named
 from atc.data.table import Row, Table, normal
@@ -26,13 +26,13 @@ def named_header(rows: Sequence[Row], names: set[str]) -> tuple[tuple[int, int],
     return max(fits, default=(0, 0)), fits.index(max(fits)) if fits else 0
 
 
-def _is_data(cells: list[str], rows: Sequence[Row]) -> bool:
-    """Whether a cell recurs in its column, as a label does, or is a number among numbers."""
+def _is_data(cells: list[str], rows: Sequence[Row], among: Iterable[int]) -> bool:
+    """Whether a cell at one of these positions recurs in its column, as a label does, or is a number among numbers."""
     if cells == [*map(str, range(len(cells)))] or cells == ["", *map(str, range(len(cells) - 1))]:
         return False
     others = [other for _, other in rows if len(other) == len(cells) and other != cells]
-    for index, cell in enumerate(cells):
-        column = [other[index].strip().casefold() for other in others]
+    for index in among:
+        cell, column = cells[index], [other[index].strip().casefold() for other in others]
         numbers = _NUMBER.fullmatch(cell) and sum(map(bool, map(_NUMBER.fullmatch, column))) > len(column) / 2
         if cell.strip() and (numbers or cell.strip().casefold() in column):
             return True
@@ -58,11 +58,10 @@ def guess_header(rows: Sequence[Row]) -> tuple[int, bool]:
         return sure[0], True
     leading = []
     for position, cells in first:
-        if any(is_named(cell[:200], "text") for cell in cells) and not _is_data(
-            [cell if is_named(cell[:200], "text") else "" for cell in cells], sample
-        ):
+        texts = [index for index, cell in enumerate(cells) if is_named(cell[:200], "text")]
+        if texts and not _is_data(cells, sample, texts):
             return position, True
-        if _is_data(cells, sample):
+        if _is_data(cells, sample, range(len(cells))):
             break
         if known[position] or all(map(_could_name, cells)):
             # An empty line parts a title from its table.

@@ -152,9 +152,9 @@ def workbook_rows(name: str, content: bytes, sheet: str | None, names: set[str])
         title: [(line, texts) for line, row in enumerate(rows, 1) if "".join(texts := [*map(cell_text, row)]).strip()]
         for title, rows in cells.items()
     }
-    # With no names to look for, only a sheet of a few notes can be told from a table.
+    # With no names to look for, only a sheet of one column or of a few notes can be told from a table.
     found = {
-        title: named_header(rows, names)[0][0] if names else len(rows) > 5 and len(rows[-1][1]) > 1
+        title: named_header(rows, names)[0][0] if names else (len(rows[-1][1]) > 1) * (1 + (len(rows) > 5))
         for title, rows in sheets.items()
         if rows
     }

@@ -19,6 +19,7 @@ from atc.run.manifest import Scores
 from atc.run.results import Predictions, Results
 
 _SCORING_CODE = ["run/scoring.py", *sorted(f"ensemble/{file.name}" for file in (CORE / "ensemble").glob("*.py"))]
+_USUAL_MODELS = 8
 
 
 class Verdict(BaseModel):
@@ -34,8 +35,10 @@ def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method], folds
     """About how long scoring and publishing take on this machine: a fixed part, and a part for each model."""
     step, rounds, rows = time_steps(judge, truth), folds + 1, len(truth.labels)
     # Each round compares the models and their blends, and then fits a rule for each ensemble.
-    fixed = rounds * ((2 + len(methods)) * step.gain + max(1, len(methods)) * (step.pick + 0.3 * step.regression))
-    each = rounds * ((1 + 5 * ("greedy" in methods)) * step.gain + step.pick + 0.4 * step.regression)
+    fixed = rounds * ((2 + len(methods)) * step.gain + max(1, len(methods)) * (step.pick + step.regression))
+    each = rounds * ((1 + 5 * ("greedy" in methods)) * step.gain + step.pick + step.regression)
+    # Leaving each model out costs a regression of all the others.
+    each += step.gain + _USUAL_MODELS * step.regression
     # A leaderboard row is also resampled, copied and stored.
     row = (5 if judge.metric.of_confusions else FEWER_RESAMPLES) * step.gain + 3e-8 * rows * truth.heads.width
     return 0.1 + 3e-6 * rows + fixed + (2 + len(methods)) * row, each + row

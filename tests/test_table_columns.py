@@ -36,6 +36,7 @@ def cells(kind, size, random):
         "joined": lambda: drawn("a;b", "a", "b;c", "c"),
         "serial": lambda: [*rows],
         "code": lambda: [f"TK-{n:04}" for n in rows],
+        "phrase": lambda: [f"Support ticket no. {n}" for n in rows],
         "run": lambda: [n // 4 for n in rows],
         "turn": lambda: [n % 4 for n in rows],
         "pairs": lambda: [n // 2 for n in rows],
@@ -141,6 +142,7 @@ def test_what_the_user_names_stays_whatever_its_case():
     [
         *(f"notes={kind}" for kind in ("spelled", "sometimes", "telling", "one class")),
         "subject=spelled",
+        "routing_text=spelled",
         "description=canned",
         "resolution=long",
         "agent reply=long",
@@ -150,6 +152,11 @@ def test_a_column_that_gives_the_label_away_is_no_input(column):
     roles = inferred(table(f"{column},message=short,label=class"))
     assert chosen(roles) == "text: message; label: label"
     assert f'"{column.partition("=")[0]}"' in roles.notices[0]
+
+
+def test_an_id_in_words_is_no_input():
+    roles = inferred(table("title=phrase,body=long,label=class"))
+    assert (roles.keys["text"], len(roles.notices)) == (["body"], 1)
 
 
 def test_a_subject_that_merely_predicts_well_is_an_input():

@@ -69,6 +69,11 @@ def test_merged_spellings_get_a_notice():
     assert '"Billing" and "billing "' in notice
 
 
+def test_a_stray_full_stop_gets_a_notice():
+    [head], [notice] = heads_of(["sales", "sales.", "C", "C++"])
+    assert (head.size, notice) == (4, 'In "label", "sales" and "sales." are two classes.')
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
@@ -145,6 +150,10 @@ def test_several_texts_are_joined_and_a_pair_is_not(task):
 
 def test_control_characters_become_the_punctuation_they_stood_for():
     assert clean("You\x92re  late\x85") == "You're late…"
+
+
+def test_an_accent_is_one_character_however_it_was_stored():
+    assert clean("cafe\u0301") == clean("caf\xe9") == "caf\xe9"
 
 
 @pytest.mark.parametrize(

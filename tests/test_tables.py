@@ -109,6 +109,7 @@ def test_bare_quotes_in_a_tsv_lose_no_row(tmp_path, texts):
         ("text,label,label\na,1,0\n", '2 columns named "label"'),
         ("txt,label\na,1\n", 'Did you mean "txt"'),
         ("text,label\n", "no rows"),
+        ("text,label\ntext,label\n", "no rows"),
         ("", "empty"),
         (bytes(range(256)) * 9, "does not look like text"),
     ],
@@ -135,7 +136,10 @@ FRAME = pd.DataFrame(ROWS, columns=["text", "label"])
         ("t.json", json.dumps(FRAME.to_dict("list"))),
         ("t.json", json.dumps({"version": 1, "rows": FRAME.to_dict("records")}, indent=1)),
         ("t.json", FRAME.to_json(orient="records", lines=True)),
+        ("t.jsonl", FRAME.to_json(orient="records", lines=True).replace("\n", "\r")),
         ("t.parquet", FRAME.to_parquet()),
+        ("t.xls", saved([["text", "label"], *ROWS], "\t")),
+        ("t.csv", Output(["text", "label"], ROWS).file(".xlsx")),
         ("t.csv.gz", gzip.compress(CLEAN.encode())),
         ("t.jsonl.gz", gzip.compress(FRAME.to_json(orient="records", lines=True).encode())),
         ("t.zip", zipped({"./data/t.csv": CLEAN, "README.md": "x", "LICENSE": "y", "__MACOSX/._t.csv": "z"})),
@@ -216,6 +220,12 @@ def test_notes_in_a_column_without_a_name_do_not_stop_reading(tmp_path):
     assert read(tmp_path, "text,label,,\nfine,1,,\ngood,0,check this,\n") == [["fine", "1"], ["good", "0"]]
 
 
+@pytest.mark.parametrize(("last", "kept"), [("Total,2", 3), ("合计：,2.0", 3), ("Total,1", 4), ("Great,2", 4)])
+def test_only_a_row_that_adds_up_is_taken_for_totals(tmp_path, last, kept):
+    table = read_table(written(tmp_path, f"text,label\nfine,1\nbad,0\ngood,1\n{last}\n"))
+    assert (len(table.rows), len(table.lines), len(table.notices)) == (kept, kept, 4 - kept)
+
+
 def test_a_single_column_keeps_its_empty_texts_and_its_commas(tmp_path):
     path = written(tmp_path, 'text\nhello, you\n""\n"a, b"\n\n   \nwell; yes\n')
     assert read_table(path, ["text"])["text"] == ["hello, you", "", "a, b", "", "well; yes"]
@@ -262,6 +272,7 @@ def test_a_folder_for_each_class_reads_alike_on_disk_and_zipped(tmp_path):
         ("t.json", "[]", "t.json has no rows"),
         ("t.parquet", FRAME.to_parquet()[:-20], "t.parquet cannot be read"),
         ("t.xlsx", zipped({"a": "b"}), "t.xlsx cannot be read"),
+        ("t.xls", "<html><table></table></html>", "t.xls cannot be read"),
         ("t.zip", zipped({"t.csv": CLEAN})[:-30], "t.zip cannot be unzipped"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "t.csv.gz cannot be unzipped"),
         ("t.csv", '""\n""\n', "t.csv is empty"),

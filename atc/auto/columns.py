@@ -185,7 +185,7 @@ class Roles:
         if main is None:
             raise self._stop("text", [])
         causes = {text: self._objection(text, texts) for text in texts if len(texts) > 1}
-        if len(texts) == 1 or all(causes.values()) or text_rank(main.name) < 2:
+        if len(texts) == 1 or all(causes.values()) or text_rank(main.name) == 0:
             causes[main] = None
         self.notices += [
             f'"{text.name}" {cause}, so it is not an input. To use it, name each text with --text.'
@@ -203,6 +203,8 @@ class Roles:
         """Why one of several texts should be no input."""
         if self.test and not self._in_test(text):
             return f"is not in {self.test.name}"
+        if text.is_serial and not all(other.is_serial for other in texts):
+            return "looks like an id"
         is_answer = is_named(text.name, "answer")
         paired = any(_is_pair(text, other) or _is_pair(other, text) for other in texts if other is not text)
         # Telling words are no leak in what is plainly the thing to classify.

@@ -61,6 +61,11 @@ class Profile:
         return len(self.counts) == len(self.cells)
 
     @property
+    def is_serial(self) -> bool:
+        """One phrase around a different number in each row, such as "Support ticket no. 17"."""
+        return self.is_unique and len({re.sub(r"\d+", "", cell) for cell in self._filled}) == 1
+
+    @property
     def is_full(self) -> bool:
         return self.counts.total() == len(self.cells)
 

@@ -83,7 +83,7 @@ def _kind(table: Table, column: str, names: Iterable[str]) -> Literal["text", "n
 
 
 def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
-    """The heads of the label columns, and notices of spellings that were merged."""
+    """The heads of the label columns, and notices of spellings that were merged or perhaps should be."""
     heads: list[Head] = []
     notices = []
     for name in data.label:
@@ -113,6 +113,8 @@ def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
         if merged:
             more = f", and {len(merged) - 3} more" * (len(merged) > 3)
             notices.append(f'In "{name}", these spellings are one class: {"; ".join(merged[:3])}{more}.')
+        if stray := next((value for value in names if value.endswith((".", "。")) and value[:-1] in names), None):
+            notices.append(f'In "{name}", "{names[stray[:-1]][:40]}" and "{names[stray][:40]}" are two classes.')
     return Heads(heads), notices
 
 

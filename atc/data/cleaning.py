@@ -1,6 +1,7 @@
 """Tidy text, and tell its language."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -20,10 +21,10 @@ _SCRIPTS = {"zh": "\u4e00-\u9fff", "ja": "\u3040-\u30ff", "ko": "\uac00-\ud7af",
 
 
 def clean(text: str) -> str:
-    """Restore punctuation stored as control characters, and even out quotes and white space."""
+    """Restore punctuation stored as control characters, and even out quotes, accents and white space."""
     if not (text.isascii() and text.isprintable()):
         text = fixes.remove_control_chars(fixes.remove_terminal_escapes(fixes.fix_c1_controls(text)))
-        text = fixes.uncurl_quotes(text)
+        text = unicodedata.normalize("NFC", fixes.uncurl_quotes(text))
     return " ".join(text.split())
 
 

@@ -19,6 +19,7 @@ from atc.data.table import MAX_BYTES, Table, normal, refuse_large
 from atc.errors import AtcError, suggest
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = {".json", ".jsonl", ".ndjson"}
 _TABLES = {".csv", ".tsv", ".parquet", *_WORKBOOKS, *_JSON}
 
@@ -57,7 +58,8 @@ def _file_table(
     suffix, names = PurePosixPath(name).suffix.lower(), {normal(column) for column in expected}
     if not content.strip():
         raise AtcError(f"{name} is empty.")
-    if suffix in _WORKBOOKS:
+    # People rename a workbook to .csv, and programs export plain text as .xls.
+    if content.startswith(_WORKBOOK_MARKS) or (suffix in _WORKBOOKS and (suffix != ".xls" or b"<" in content[:8])):
         return assemble(name, typed.workbook_rows(name, content, sheet, names), names, header)
     if suffix in (".parquet", ".pq") or content[:4] == content[-4:] == b"PAR1":
         return typed.parquet_table(name, content)

@@ -1,5 +1,6 @@
 """Find the header among a file's first rows, and make a table of the rows under it."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from atc.errors import AtcError
 HEADER_SEARCH_ROWS = 30
 _SAMPLE_ROWS = 2000
 _NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
+_TOTAL = re.compile("((grand )?totals?|sum|合计|总计|合計|總計):?")
 
 
 def _filled(cells: list[str]) -> int:
@@ -72,6 +74,19 @@ def guess_header(rows: Sequence[Row]) -> tuple[int, bool]:
     return next((position for position, cells in first if len(cells) == width), 0), False
 
 
+def _is_totals(last: list[str], others: Sequence[list[str]]) -> bool:
+    """Whether a row says "Total" and adds up a column. A sum that its column also holds may be a label."""
+
+    def number(cell: str) -> float:
+        return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else 0
+
+    words = [cell for cell in last if cell.strip() and not _NUMBER.fullmatch(cell)]
+    if len(words) != 1 or not _TOTAL.fullmatch(normal(words[0])):
+        return False
+    columns = ((number(cell), [number(row[index]) for row in others]) for index, cell in enumerate(last))
+    return any(total not in [0, *parts] and math.isclose(total, sum(parts)) for total, parts in columns)
+
+
 def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -> Table:
     """Without a header, the columns are named `column1`, `column2` and so on."""
     if not any(_filled(cells) for _, cells in rows):
@@ -84,8 +99,6 @@ def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -
         position, guessed = guess_header(rows)
         header = guessed if header is None else header
     top, body = rows[position][1], rows[position + bool(header) :]
-    if not body:
-        raise AtcError(f"{name} has no rows under its header.")
     columns = [cell.strip() for cell in top] if header else [f"column{n + 1}" for n in range(len(top))]
     # A column without a name stays only if it holds something.
     last = len(columns) - 1
@@ -109,4 +122,9 @@ def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -
             )
         table.rows.append(cells if len(cells) == width else cells[:width] + [""] * (width - len(cells)))
         table.lines.append(line)
+    if not table.rows:
+        raise AtcError(f"{name} has no rows under its header.")
+    if _is_totals(table.rows[-1], table.rows[:-1]):
+        table.rows.pop()
+        table.notices.append(f"{name}, line {table.lines.pop()}: this row of totals is left out.")
     return table

@@ -100,7 +100,7 @@ def json_table(name: str, text: str) -> Table:
 
 def _json_lines(name: str, text: str) -> Table:
     records = {}
-    for line, source in enumerate(text.split("\n"), 1):
+    for line, source in enumerate(io.StringIO(text, newline=""), 1):
         if source.strip():
             try:
                 records[line] = json.loads(source, strict=False)

@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from atc.api.fitting import fit
 from atc.api.trained import Plugins, as_table, load
-from atc.data.table import Table
 
+_UNNAMED = ["text", "second"]
+_OWN = ("columns", "random_state")
 # What only resuming a run needs.
 _NOT_PICKLED = ("cache", "trials", "tests", "table.jsonl")
 
@@ -55,47 +56,52 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
-    def _columns(self, X: Any) -> dict[str, list[str]]:
-        table: Table = as_table("X", X, ["text", "second"])
-        return {name: table[name] for name in table.columns}
-
     def fit(self, X: Any, y: Any) -> Self:
         if type_of_target(y, raise_unknown=True).startswith("continuous"):
             raise ValueError("Unknown label type: continuous. TextClassifier needs classes.")
-        y, table = y.toarray() if hasattr(y, "toarray") else np.asarray(y), self._columns(X)
-        check_consistent_length(next(iter(table.values())), y)
+        y, table = y.toarray() if hasattr(y, "toarray") else np.asarray(y), as_table("X", X, _UNNAMED)
+        check_consistent_length(table.rows, y)
         # By number, classes that atc would spell alike stay apart, and the positive one is scikit-learn's.
         coded = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
-        labels = {f"y{number} of the estimator": numbers for number, (_, numbers) in enumerate(coded)}
-        columns = self.columns or ({"text": "text", "pair": "second"} if list(table) == ["text", "second"] else {})
-        self._folder = tempfile.TemporaryDirectory(prefix="atc-", ignore_cleanup_errors=True)
+        # A split may leave a rare label without one positive row. Such a target is answered with its only class.
+        labels = {f"y{n} of the estimator": numbers for n, (classes, numbers) in enumerate(coded) if len(classes) > 1}
+        if not labels:
+            raise ValueError("y holds one class only. TextClassifier needs two or more.")
+        columns: dict[str, Any] = {"text": table.columns} if len(table.columns) == 1 else {}
+        if table.columns == _UNNAMED:
+            columns = dict(zip(("text", "pair"), _UNNAMED, strict=True))
+        folder = tempfile.TemporaryDirectory(prefix="atc-", ignore_cleanup_errors=True)
         self.model_ = fit(
-            table | labels,
-            **({"text": list(table)} if len(table) == 1 else columns),
+            {name: table[name] for name in table.columns} | labels,
+            **(self.columns or columns),
             label=list(labels),
-            out=Path(self._folder.name, "run"),
+            out=Path(folder.name, "run"),
             seed=self.random_state,
-            **{name: value for name, value in self.get_params().items() if name not in ("columns", "random_state")},
+            **{name: value for name, value in self.get_params(False).items() if name not in _OWN},
         )
         shutil.rmtree(self.model_.path / "cache", ignore_errors=True)
-        self._classes = [classes for classes, _ in coded]
+        self._folder, self._classes = folder, [classes for classes, _ in coded]
         self.classes_ = self._classes if len(coded) > 1 else self._classes[0]
+        if self.model_.interrupted:
+            # Else a search or a cross-validation would go on to its next fit.
+            raise KeyboardInterrupt
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        predicted = self.model_.prediction(self._columns(X)).predicted
-        columns = [classes[numbers] for classes, numbers in zip(self._classes, predicted.T, strict=True)]
+        predicted = self.model_.prediction(X).predicted
+        heads, only = iter(predicted.T), np.zeros(len(predicted), np.int64)
+        columns = [classes[next(heads) if len(classes) > 1 else only] for classes in self._classes]
         return np.stack(columns, 1) if len(columns) > 1 else np.asarray(columns[0])
 
     def predict_proba(self, X: Any) -> Any:
         """Columns follow `classes_`. For several targets, a list of such arrays."""
         check_is_fitted(self)
-        proba = self.model_.prediction(self._columns(X)).proba.astype(np.float64)
-        blocks = [
-            block / block.sum(1, keepdims=True)
-            for block in np.split(proba, np.cumsum([*map(len, self._classes)])[:-1], 1)
-        ]
+        proba = self.model_.prediction(X).proba.astype(np.float64)
+        sizes = [len(classes) for classes in self._classes]
+        heads = iter(np.split(proba, np.cumsum([size for size in sizes if size > 1]), 1))
+        blocks = [next(heads) if size > 1 else np.ones((len(proba), 1)) for size in sizes]
+        blocks = [block / block.sum(1, keepdims=True) for block in blocks]
         return blocks if len(blocks) > 1 else blocks[0]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ from atc.api.trained import Plugins, Trained, as_plugins, load
 from atc.auto.fitting import Fitting, Request
 from atc.data.readers.typed import cell_text, frame_table
 from atc.data.table import Table
+from atc.plugin.source import digest
 from atc.report.progress import Progress
 from atc.run.runner import Options, Stopped
 
@@ -19,11 +21,9 @@ Names = str | Sequence[str] | None
 
 
 def _listed(names: Any) -> list[str] | None:
-    return (
-        None
-        if names is None
-        else [*map(str, names if isinstance(names, list | tuple) or hasattr(names, "tolist") else [names])]
-    )
+    if names is None:
+        return None
+    return [*map(str, names)] if isinstance(names, Iterable) and not isinstance(names, str) else [str(names)]
 
 
 def _json_lines(table: Table) -> str:
@@ -96,7 +96,17 @@ def fit(
             {"metric": metric, "time_budget": time_budget, "seed": seed},
             tuple(copied),
         )
-        fitting = Fitting(request, None if out is None else Path(out), options, progress)
-        with suppress(Stopped):
+        if out is None and request.table in copied:
+            # A frame has no name, so its content tells its run from another frame's.
+            out = Path("runs", f"table-{digest(request.table.read_text('utf-8'), request.columns)[:8]}")
+        fitting, interrupted = Fitting(request, None if out is None else Path(out), options, progress), False
+        try:
             fitting.run()
-    return load(fitting.folder.path, plugins=plugins, workers=workers, device=device)
+        except Stopped:
+            interrupted = True
+    trained = load(fitting.folder.path, plugins=plugins, workers=workers, device=device)
+    trained.interrupted = interrupted
+    for record in fitting.folder.manifest().models:
+        if record.status == "failed":
+            warnings.warn(f"{record.name} failed, and is not in the stack: {record.cause}", stacklevel=2)
+    return trained

@@ -13,17 +13,27 @@ from atc.data.table import Table
 from atc.deploy.explanation import explain
 from atc.deploy.predictor import Prediction, Predictor
 from atc.deploy.tables import class_columns
+from atc.errors import AtcError
 from atc.plugin.discovery import Plugin
 from atc.report import explanations
 from atc.report.audit import Audit
 from atc.report.leaderboard import leaderboard_rows
 from atc.report.runs import Run
 
-Plugins = Sequence[Plugin | str]
+Plugins = Plugin | str | Sequence[Plugin | str]
 
 
 def as_plugins(plugins: Plugins) -> list[Plugin]:
-    return [Path(plugin) if isinstance(plugin, str) else plugin for plugin in plugins]
+    listed = plugins if isinstance(plugins, Sequence) and not isinstance(plugins, str) else [plugins]
+    return [Path(plugin) if isinstance(plugin, str) else plugin for plugin in listed]
+
+
+def _is_cell(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _is_one_row(rows: Any) -> bool:
+    return isinstance(rows, str) or (isinstance(rows, Mapping) and any(map(_is_cell, rows.values())))
 
 
 def as_table(name: str, rows: Any, columns: Sequence[str]) -> Table:
@@ -33,8 +43,14 @@ def as_table(name: str, rows: Any, columns: Sequence[str]) -> Table:
     rows = rows.astype(object).where(rows.notna(), None).tolist() if hasattr(rows, "notna") else list(rows)
     if all(isinstance(row, Mapping) for row in rows):
         return frame_table(name, rows)
-    if all(isinstance(row, str) or not hasattr(row, "__len__") for row in rows):
+    if all(map(_is_cell, rows)):
         return column_table(name, {columns[0]: rows})
+    for number, row in enumerate(rows, 1):
+        if _is_cell(row) or isinstance(row, Mapping) or not len(rows[0]) == len(row) <= len(columns):
+            raise AtcError(
+                f"{name}, row {number}: rows without column names must be alike, and hold no more than "
+                f"{', '.join(columns)}. Give a data frame to name the columns."
+            )
     return frame_table(name, [dict(zip(columns, row, strict=False)) for row in rows])
 
 
@@ -43,7 +59,10 @@ def _value(head: Head, name: str) -> Any:
 
 
 class Trained:
-    """Each method that takes `rows` gives one answer for one string, and else a list with one a row."""
+    """Each method that takes `rows` gives one answer for one string or dict, and else a list with one a row."""
+
+    interrupted = False
+    """Whether Ctrl-C cut short the `fit` that returned this."""
 
     def __init__(self, predictor: Predictor, plugins: Sequence[Plugin]) -> None:
         self._predictor, self._heads = predictor, predictor.heads
@@ -59,7 +78,7 @@ class Trained:
     def _dataset(self, rows: Any) -> Dataset:
         if isinstance(rows, PathLike):
             return self._predictor.read(Path(rows))
-        rows = [rows] if isinstance(rows, str) else rows
+        rows = [rows] if _is_one_row(rows) else rows
         return self._predictor.dataset(as_table("the input", rows, self._predictor.manifest.columns.inputs))
 
     def prediction(self, rows: Any) -> Prediction:
@@ -73,7 +92,7 @@ class Trained:
             dict(zip(columns, row, strict=True)) if len(row) > 1 else row[0]
             for row in zip(*columns.values(), strict=True)
         ]
-        return answers[0] if isinstance(rows, str) else answers
+        return answers[0] if _is_one_row(rows) else answers
 
     def predict(self, rows: Any, precision: float | None = None) -> Any:
         """A label; a list of them for a joined column; a dict for several columns. None where it abstains."""

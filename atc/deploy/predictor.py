@@ -53,7 +53,8 @@ class Predictor:
         self.manifest = manifest = self.folder.manifest()
         self.heads = Heads(manifest.heads)
         if manifest.ensemble is None:
-            raise AtcError(f"No model of {run} finished training, so it cannot predict. See its leaderboard.")
+            causes = "".join(f"\n{r.name}: {r.cause}" for r in manifest.models if r.cause and r.name != "stack")
+            raise AtcError(f"No model of {run} finished training, so it cannot predict.{causes}")
         if model not in (names := ["stack", *manifest.members]):
             raise AtcError(f'The run has no trained model "{model}".\n{suggest(model, names, "Models")}')
         self.model, self._ensemble = model, manifest.ensemble

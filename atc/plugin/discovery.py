@@ -4,6 +4,7 @@ import base64
 import importlib.metadata
 import importlib.util
 import json
+import pickle
 import re
 import sys
 import traceback
@@ -144,7 +145,12 @@ def pack_classes(models: Sequence[type[Model]]) -> str:
     """Classes given in Python, for a worker's pipe. This is never stored."""
     import cloudpickle
 
-    return json.dumps([sys.path, base64.b64encode(cloudpickle.dumps(list(models))).decode()]) if models else ""
+    try:
+        classes = base64.b64encode(cloudpickle.dumps(list(models))).decode()
+    except (TypeError, pickle.PicklingError) as error:
+        names = ", ".join(model.__name__ for model in models)
+        raise AtcError(f"{names} cannot be sent to a worker: {error}. Create that object inside a method.") from None
+    return json.dumps([[*map(str, sys.path)], classes]) if models else ""
 
 
 def unpack_classes(packed: str) -> list[type[Model]]:

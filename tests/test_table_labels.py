@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+import atc
 from atc.data.classes import infer_heads
 from atc.data.cleaning import clean, detect_language
 from atc.data.dataset import build_dataset
@@ -207,6 +208,21 @@ def test_cleaning_is_the_same_for_training_rows_and_new_ones(task, tmp_path):
         assert corpus.segmenter.split(corpus.text[:1]) == [["头发饭", "很", "好", "end"]]
         assert corpus.segmenter.split(corpus.text[:1], "characters") == [[*"头发饭很好", "end"]]
         assert corpus.segmenter.places(corpus.text[:1]) == [[(2, 5), (6, 7), (7, 8), (14, 17)]]
+
+
+def test_a_saved_run_cleans_new_texts_without_its_word_lists(project):
+    (project / "stop.txt").write_text("這個\n那個\n", "utf-8")
+    rows = [[f"{n} 这个{['头发饭', '书桌'][n % 2]}，还行", n % 2] for n in range(24)]
+    project.table("train.csv", rows, ["line", "funny"])
+    data = dict.fromkeys(["test", "id", "dialogue", "order", "speaker"])
+    cleaning = {"simplify": True, "punctuation": False, "stop_words": "stop.txt", "dictionary": ["頭髮飯"]}
+    project.recipe(data=data, metric="accuracy", folds=3, cleaning=cleaning)
+    project.atc("run", "recipe.yaml", "--workers", 1)
+    (project / "stop.txt").unlink()
+    run = atc.load(project / "runs/recipe", "linear", workers=1)
+    plain, dressed, other = run.prediction(["这个头发饭，还行", "那個頭髮飯！還行", "那個書桌！還行"]).proba
+    np.testing.assert_allclose(dressed, plain, atol=1e-6)
+    assert plain[0] > 0.5 > other[0]
 
 
 TERMS = {"text": [f"{n}  ok fish ,  2\xa01/2 bad fish" for n in range(4)], "term": ["fish"] * 4}

@@ -149,7 +149,7 @@ class Columns(Section):
 class Data(Columns):
     """The tables and their columns."""
 
-    train: File = Field(description="The training table. Rows with an empty label serve as context only.")
+    train: File = Field(description="The training table. Rows with an empty label are not trained on.")
     test: File | None = Field(None, description="A table to predict, and to score if it has labels.")
     test_labels: File | None = Field(None, description="The test labels, if kept apart; joined on `id`.")
     positive: Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | int | bool)] | None = Field(
@@ -184,7 +184,9 @@ class Cleaning(Section):
     simplify: bool = Field(False, description="Turn traditional Chinese characters into simplified ones.")
     punctuation: bool = Field(True, description="`false` drops punctuation from the words.")
     stop_words: str | list[str] = Field([], description="Words to drop: a list, or a file with one a line.")
-    dictionary: str | list[str] = Field([], description="Words that jieba must keep whole: a list, or its own format.")
+    dictionary: str | list[str] = Field(
+        [], description="Words that jieba must keep whole: a list, or a file in its format."
+    )
 
 
 class Context(Section):
@@ -266,11 +268,14 @@ class Recipe(Section):
     window_search: WindowSearch | None = Field(None, description="A window search with a stand-in model.")
     plugins: Names = Field([], description="Python files that announce models or metrics.")
     models: dict[Name, ModelEntry] = Field({}, description="The models by name; a list of names will do.")
-    ensembles: list[Method] = Field([], description="Ensembles to rank beside the stack, which may then choose them.")
+    ensembles: list[Method] = Field(
+        [],
+        description="Any of `logistic`, `mean`, `weighted`, `greedy`, to rank beside the stack, which may choose them.",
+    )
     class_biases: bool = Field(True, description="Shift the classes of a head of three or more to suit the metric.")
     time_budget: Duration | None = Field(None, description="Plan the run to take no longer, such as `10m`.")
     budget_order: Literal["cheapest", "listed"] = Field(
-        "cheapest", description="The order in which a budget admits models."
+        "cheapest", description="The order in which a budget admits models: `cheapest` first, or as `listed`."
     )
     job_timeout: Duration = Field(6 * 3600, description="A model fails if one job takes more seconds than this.")
     cache_gb: float = Field(20, gt=0, description="The most gigabytes that the run's feature cache may take.")

@@ -89,6 +89,7 @@ class Fitting:
                 del columns["id"]
         for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
             self._watcher.note(notice)
+        self._classes = max(len(set(table[name]) - {""}) for name in columns["label"])
         texts = [" ".join(parts) for parts in zip(*map(table.__getitem__, columns["text"]), strict=True)]
         data = {"train": source, **columns, "separator": roles.separator, "language": detect_language(texts)}
         if request.test:
@@ -130,7 +131,7 @@ class Fitting:
         return "holds a run on another table or label"
 
     def run(self) -> None:
-        models = candidate_models(self._data, self._data["language"], self._options.models)
+        models = candidate_models(self._data, self._classes, self._options.models)
         settings = {"name": self._name, "budget_order": "listed", **_given(self._request.settings)}
         loaded = recipe_from({**settings, "data": self._located(None), "models": models}, "atc fit", self.folder.path)
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from atc_plugins.encoders.architectures import Architecture, activation_of
 from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.network import Slice, prepack
 from atc_plugins.encoders.weights import Weights
+from atc_plugins.neural.layers import Dropout
 
 _DROPOUT = 0.1
 _ACTIVATIONS = {"gelu": nn.GELU(), "gelu_new": nn.GELU("tanh"), "relu": nn.ReLU()}
@@ -32,6 +32,7 @@ class Layer(nn.Module):
     ) -> None:
         super().__init__()
         self.heads = heads
+        self.dropout = Dropout(_DROPOUT)
         self.project: nn.Module = weights.linear(*(prefix + name for name in names.query_key_value))
         self.mix: nn.Module = weights.linear(prefix + names.mix)
         self.mix_norm = weights.norm(prefix + names.mix_norm, epsilon)
@@ -56,9 +57,9 @@ class Layer(nn.Module):
         if distances is not None:
             mixed = mixed + torch.einsum("phij,ijd->phid", attention, distances)
         mixed = self.mix(mixed.transpose(1, 2).reshape(packs, steps, size))
-        states = self.mix_norm(states + functional.dropout(mixed, _DROPOUT, self.training))
+        states = self.mix_norm(states + self.dropout(mixed))
         output = self.down(self.activation(self.up(states)))
-        result: Tensor = self.norm(states + functional.dropout(output, _DROPOUT, self.training))
+        result: Tensor = self.norm(states + self.dropout(output))
         return result
 
 
@@ -84,6 +85,7 @@ class BertSlice(Slice):
             self.positions = weights.table(names.positions) if names.positions else None
             self.types = weights.table(names.types) if names.types else None
             self.first_position = names.first_position
+            self.dropout = Dropout(_DROPOUT)
             self.norm = weights.norm(names.embedding_norm, epsilon)
             widened = names.projection and f"{names.projection}.weight" in weights
             self.widen = weights.linear(str(names.projection)) if widened else nn.Identity()
@@ -94,7 +96,7 @@ class BertSlice(Slice):
             vectors = vectors + self.positions.weight[self.first_position : self.first_position + ids.shape[1]]
         if self.types:
             vectors = vectors + self.types(types.clamp(max=self.types.num_embeddings - 1))
-        states: Tensor = self.widen(functional.dropout(self.norm(vectors), _DROPOUT, self.training))
+        states: Tensor = self.widen(self.dropout(self.norm(vectors)))
         return states
 
     def forward(

@@ -39,6 +39,8 @@ PRESETS: dict[str, dict[str, str]] = {
         "en": "sentence-transformers/all-MiniLM-L6-v2",
         "any": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     },
+    "minilm-nli": {"en": "cross-encoder/nli-MiniLM2-L6-H768"},
+    "minilm-marco": {"en": "cross-encoder/ms-marco-MiniLM-L6-v2"},
     "mpnet": {
         "en": "sentence-transformers/all-mpnet-base-v2",
         "any": "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import errno
 import io
 import json
 import re
@@ -14,10 +15,15 @@ import numpy as np
 import pytest
 from project import FILLER, Project, parse_csv
 from python_calamine import CalamineWorkbook
+from rich.cells import cell_len
 
 from atc.cli import main
+from atc.data.heads import Head, Heads
+from atc.deploy.explanation import Explanation
+from atc.deploy.predictor import Prediction
 from atc.ensemble.trust import Abstention, Trust
 from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit
+from atc.report.explanations import title
 from atc.report.runs import Run
 from atc.report.summary import advice
 from atc.report.views import VIEWS
@@ -77,7 +83,7 @@ def desk(tmp_path_factory):
         rows[row][2] = names[names.index(rows[row][2]) - 1]
     rows[2][1:4] = ["they saw money angry", "007", "repeat"]
     rows[7][1:] = [*rows[8][1:4], "-1"]
-    rows[8][1], rows[8][4] = rows[8][1].upper(), "1"
+    rows[8][1], rows[8][4] = rows[8][1].capitalize(), "1"
     rows[10][1] += "\n<b>sloppy</b> \x1b[31m"
     rows[11][1], rows[11][2] = "=cmd() " + rows[11][1], "rare"
     rows[1][2:] = ["", "", ""]
@@ -170,33 +176,72 @@ def test_the_sheet_keeps_text_as_text_and_is_never_replaced_once_corrected(desk,
     assert sheet.read_text("utf-8") == corrected
 
 
+def test_the_sheet_is_written_though_the_reader_closes_the_pipe(desk, tmp_path):
+    with mock.patch("atc.cli.options.print_sheets", side_effect=BrokenPipeError(errno.EPIPE, "Broken pipe")):
+        atc(desk, "audit", "run", "-o", tmp_path / "sheet.csv", status=1)
+    assert WRONG in (tmp_path / "sheet.csv").read_text("utf-8")
+
+
+def test_the_printed_audit_keeps_labels_whole_and_text_as_text(desk, tmp_path):
+    printed = atc(desk, "audit", "run", "-o", tmp_path / "sheet.csv")
+    assert "topic: 账户 → 007" in printed
+    assert "<b>sloppy</b>" in printed
+    assert "\\x1b[31m" in printed
+    assert max(map(cell_len, printed.splitlines())) <= 80
+
+
 def test_the_advice_after_a_fit_counts_rows_and_names_a_precision_of_use(desk):
     run = Run(desk / "run")
     levels = [(80, 0.9, 0.81), (90, 0.5, 0.9), (95, 0.01, 0.5), (99, 0.0, None)]
     abstention = [Abstention(percent=p, cutoffs=[], answered=share, right=right) for p, share, right in levels]
     run.manifest.trust = Trust(calibration_error=0.02, abstention=abstention)
     assert {
-        "At 95% precision, almost no rows are answered.",
-        "At 90% precision, 50% of rows are answered (90.0% correctly).",
+        "At 95% precision, almost no cells are answered.",
+        "At 90% precision, 50% of cells are answered (90.0% correctly).",
         "  2 rows have a duplicate with another label",
         "  1 row is in a tiny class",
     } <= set(advice(run))
+    assert "--time-budget" not in advice(run)[0]
+    run.manifest.models[0] = run.manifest.models[0].model_copy(
+        update={"status": "skipped", "cause": "it needs about 9 s, more than the time budget had left"}
+    )
+    assert "larger --time-budget" in advice(run)[0]
 
 
-@pytest.mark.parametrize(("model", "method"), [("linear", "n-grams"), ("doubter", "occlusion"), ("stack", "occlusion")])
-def test_each_head_is_explained_by_the_word_that_decides_it(desk, model, method):
-    heads = json.loads(atc(desk, *stack("explain", "We saw the Parcel today, angry", "--model", model, "--json")))
+@pytest.mark.parametrize(
+    ("model", "method", "word"),
+    [("linear", "n-grams", "Parcel"), ("doubter", "occlusion", "parcel"), ("stack", "occlusion", "parcel")],
+)
+def test_each_head_is_explained_by_the_word_that_decides_it(desk, model, method, word):
+    heads = json.loads(atc(desk, *stack("explain", f"We saw the {word} today, angry", "--model", model, "--json")))
     assert [(head["predicted"], head["words"][0]["text"]) for head in heads[:2]] == [
-        ("=1+1", "Parcel"),
+        ("=1+1", word),
         ("angry", "angry"),
     ]
     assert method in heads[0]["method"]
 
 
+def test_occlusion_finds_words_where_a_model_is_very_sure(desk):
+    text = "today " + "parcel " * 12
+    [head] = json.loads(atc(desk, *stack("explain", text, "--model", "doubter", "--head", "topic", "--json")))
+    assert head["confidence"] == pytest.approx(1, abs=1e-7)
+    assert head["words"][0]["text"] == "parcel"
+
+
+def test_a_class_that_is_not_the_likeliest_says_what_chose_it():
+    heads = Heads([Head("mood", ("bad", "fair", "good"))])
+    titles = [
+        title(heads, Explanation("", Prediction(np.array([[0.2, 0.1, 0.7]]), np.array([[n]])), "", [], np.zeros((1, 0))), 0)
+        for n in (0, 2)
+    ]  # fmt: skip
+    assert titles == ["mood: bad (20%; chosen by its class bias)", "mood: good (70%)"]
+
+
 def test_a_long_text_is_hidden_in_few_pieces_and_an_empty_one_has_no_words(desk):
     [long] = json.loads(atc(desk, *stack("explain", "zz " * 300 + "login", "--head", "topic", "--json")))
     assert re.fullmatch(r"(zz )+login", long["words"][0]["text"])
-    assert [head["words"] for head in json.loads(atc(desk, *stack("explain", "", "--json")))] == [[], [], []]
+    heads = json.loads(atc(desk, *stack("explain", "", "--json")))
+    assert {len(head["words"] + head["against"]) for head in heads} == {0}
 
 
 def test_the_second_text_of_a_pair_is_explained_too(pairs):

@@ -39,12 +39,16 @@ def test_csv_and_markdown_carry_the_same_scores(finished):
     assert f"| stack | {score:.3f}" in finished.atc("leaderboard", RUN, "--markdown").stdout
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", [view for view in VIEWS if view != "keywords"])
 def test_every_view_fits_eighty_columns(finished, view):
     lines = finished.atc("leaderboard", RUN, "--show", view).stdout.splitlines()
     assert len(lines) > 3
     assert max(map(cell_len, lines)) <= 80
     assert not any("…" in line or "\x1b" in line for line in lines)
+
+
+def test_a_run_without_keywords_names_the_models_that_find_them(finished):
+    assert "`gcae`" in finished.refusal("leaderboard", RUN, "--show", "keywords")
 
 
 def test_details_are_data_in_json_and_csv(finished):

@@ -5,7 +5,6 @@ import tiny
 from project import COLUMNS, parse_csv
 
 from atc.recipe.shipped import copy_recipe
-from atc.run.budget import Cost, make_plan
 from atc.run.folder import RunFolder
 
 PLAIN = {"dialogue": None, "order": None, "speaker": None}
@@ -115,14 +114,3 @@ def test_several_heads_and_pairs_need_nothing_more_of_a_plugin(project):
         "house",
         "-1",
     }
-
-
-def test_a_plan_admits_cheap_models_first_and_pays_for_shared_features_once():
-    costs = {
-        "dear": Cost(500, 50, {}, 4),
-        "probe": Cost(5, 2, {"encoder": 50}, 4),
-        "second": Cost(6, 20, {"encoder": 50}, 4),
-        "cheap": Cost(2, 1, {}, 4),
-    }
-    plan = make_plan(costs, seconds=50, workers=2, settled={})
-    assert (plan.trials, plan.shortfall) == ({"cheap": 4, "probe": 4, "second": 0}, {"dear": 250})

@@ -14,7 +14,11 @@ def audit(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """List likely wrong labels, conflicting duplicates, test overlap, tiny classes and confused pairs."""
+    """Find faults in a run's training data.
+
+    Lists likely wrong labels, conflicting duplicates, test overlap, tiny classes, confused pairs and the labels that
+    denoising dropped, and writes a sheet to correct.
+    """
     from atc.cli.output import check_output, has_corrections, write_output
     from atc.report.audit import Audit
     from atc.report.runs import Run
@@ -24,11 +28,13 @@ def audit(
     writes = bool(output or not as_json)
     check_output(path if writes else None, finished.folder)
     found = Audit(finished)
+    kept = writes and has_corrections(path)
+    # The sheet goes first, since a reader such as `head` may close the pipe.
+    if writes and not kept:
+        write_output(found.worksheet(), path)
     if as_json:
         options.print_json([line._asdict() for line in found.lines])
     else:
-        options.print_sheets(audit_sheets(found))
-    if writes and has_corrections(path):
+        options.print_sheets(audit_sheets(found, path))
+    if kept:
         raise AtcError(f"{path} holds corrections, so it stays as it is. Name another file with -o.")
-    if writes:
-        write_output(found.worksheet(), path)

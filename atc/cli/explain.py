@@ -20,7 +20,7 @@ def explain(
     plugins: options.Plugins = None,
     device: options.Device = "auto",
 ) -> None:
-    """Show the words behind a prediction, for each aspect or label."""
+    """Show the words behind a prediction."""
     from rich.console import Console
 
     from atc.data.readers.typed import record_table

@@ -14,7 +14,7 @@ def models(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this model's parameters.")] = None,
     plugins: Plugins = None,
 ) -> None:
-    """List the model plugins, or show one's parameters, ranges and requirements."""
+    """List the model plugins, or show one's parameters."""
     from atc.errors import AtcError
     from atc.plugin.discovery import discover
     from atc.report.sheet import Sheet, printable

@@ -12,7 +12,7 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Else RUN/report.html.")] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Write a run's leaderboard, curves, worst errors and explanations as one offline HTML file."""
+    """Write a run's results as one offline HTML file."""
     from atc.cli.output import check_output, write_output
     from atc.report.page import report_page
     from atc.report.runs import Run

@@ -7,7 +7,6 @@ import numpy as np
 from atc.data.heads import Labels
 from atc.data.texts import Corpus
 from atc.deploy.predictor import Prediction, Predictor
-from atc.ensemble.blend import floored_log
 from atc.plugin.model import Weights
 
 # Each piece costs a prediction, so a longer text is hidden several words at a time.
@@ -15,6 +14,7 @@ MOST_PIECES = 40
 FAINT = 0.1
 """The share of the strongest weight below which a piece is not shown."""
 _LISTED = 5
+_FLOOR = 1e-6
 _BETWEEN = " | "
 Span = tuple[int, int]
 
@@ -76,6 +76,10 @@ def explain(predictor: Predictor, corpus: Corpus, *, occlude: bool = False) -> E
 
 def _losses(predictor: Predictor, copies: Corpus, classes: Labels) -> Weights:
     """What the log-odds of each predicted class lose from the first row to each of the others."""
-    chosen = predictor.heads.chosen(predictor.predict(copies).proba, classes.repeat(len(copies), 0))
-    odds = floored_log(chosen) - floored_log(1 - chosen)
-    return np.asarray((odds[0] - odds[1:]).T)
+    proba, losses = predictor.predict(copies).proba, []
+    for block, chosen in zip(predictor.heads.blocks, classes[0], strict=True):
+        # The others are summed, since 1 - p rounds to zero where a model is very sure.
+        sides = np.stack([proba[:, block][:, chosen], np.delete(proba[:, block], chosen, 1).sum(1)])
+        own, others = np.log(np.maximum(sides, sides[sides > 0].min(initial=_FLOOR)))
+        losses.append((own[0] - others[0]) - (own[1:] - others[1:]))
+    return np.array(losses)

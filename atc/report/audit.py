@@ -125,11 +125,16 @@ class Audit:
             folds = [fold for report in reports for fold in report.folds]
             # Of each seed's fits, one predicts the row and another stops on it.
             chances = len(folds) * max(1, len(set(folds)) - 2) / max(1, len(set(folds)))
-            for (place, head), count in Counter(cell for report in reports for cell in report.doubted).most_common():
-                if place in self._row_at and 2 * count >= chances:
-                    which = f'"{self._heads[head].classes[1]}", by ' * bool(self._heads[head].column)
-                    detail = f"{which}{record.name}, in {count} of {len(folds)} fits"
-                    yield Finding(DROPPED, self._row_at[place], head, detail)
+            votes = Counter(cell for report in reports for cell in report.doubted)
+            cells = [
+                (count, self._row_at[place], head)
+                for (place, head), count in votes.items()
+                if place in self._row_at and 2 * count >= chances
+            ]
+            belief = np.nan_to_num(self._belief, nan=1)
+            for count, row, head in sorted(cells, key=lambda cell: (-cell[0], belief[cell[1:]])):
+                which = f'"{self._heads[head].classes[1]}", by ' * bool(self._heads[head].column)
+                yield Finding(DROPPED, row, head, f"{which}{record.name}, in {count} of {len(folds)} fits")
 
     def _overlaps(self) -> Iterator[Finding]:
         test = self.run.results.test

@@ -56,7 +56,10 @@ def records(heads: Heads, explanation: Explanation, shown: list[int]) -> list[di
 def title(heads: Heads, explanation: Explanation, head: int) -> str:
     [record] = records(heads, explanation, [head])
     predicted = record["predicted"] or f"not {heads[head].classes[1]}"
-    return f"{heads[head].column or record['head']}: {predicted} ({record['confidence']:.0%})"
+    proba, chance = explanation.prediction.proba[0, heads.blocks[head]], f"{record['confidence']:.0%}"
+    if proba.max() > record["confidence"]:
+        chance += f"; chosen by its {'threshold' if len(proba) == 2 else 'class bias'}"
+    return f"{heads[head].column or record['head']}: {predicted} ({chance})"
 
 
 def in_terminal(

@@ -122,7 +122,7 @@ def leaderboard_sheet(run: Run, rows: list[Row], *, brief: bool = False) -> Shee
             notes.append("95% interval of the stack's test score: {:.3f} to {:.3f}".format(*row["test_interval"]))
     if (search := manifest.window_search) and search.cause:
         notes.append(f"window search {'failed' if search.failed else 'skipped'}: {search.cause}")
-    legend = ["oof: out of fold; spread: its standard deviation over folds"]
+    legend = ["oof: out of fold; spread: standard deviation over folds"]
     legend += ["=: tied with the best"] * any(row["tied"] for row in rows)
     legend += ["loss: what the stack loses without the model"] * ("loss" in columns)
     if rows[0]["metric"] != manifest.metric:

@@ -1,14 +1,17 @@
 """An audit in short, and how far a run can be trusted."""
 
 import shlex
+from pathlib import Path
+
+from rich.cells import cell_len, set_cell_size
 
 from atc.ensemble.trust import Trust
 from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit
 from atc.report.runs import Run
-from atc.report.sheet import Sheet, number, shortened
+from atc.report.sheet import Sheet, number
 
 _SHOWN_ROWS = 10
-_SHOWN_CHARACTERS = 80
+_SHOWN_WIDTH = 130
 # With fewer answers than this, abstaining is of no use, and their precision is mostly chance.
 _USEFUL_SHARE = 0.05
 # How to count one row of each kind, and several.
@@ -23,9 +26,10 @@ _COUNTED = {
 
 def advice(run: Run) -> list[str]:
     """What `atc fit` prints under its leaderboard."""
-    lines = [""]
+    late = any(record.status == "skipped" and "time budget" in (record.cause or "") for record in run.manifest.models)
+    lines = [*["The same command with a larger --time-budget continues the work."] * late, ""]
     if trust := run.manifest.trust:
-        lines += _abstention(trust)
+        lines += _abstention(trust, "cells" if len(run.heads.columns) > 1 else "rows")
         lines.append(f"Confidence is within {100 * trust.calibration_error:.1f} points of accuracy, on average.")
     if counts := Audit(run).counts:
         lines += ["", f"To check the data: atc audit {shlex.quote(str(run.folder.path))}"]
@@ -33,47 +37,66 @@ def advice(run: Run) -> list[str]:
     return lines
 
 
-def _abstention(trust: Trust) -> list[str]:
+def _abstention(trust: Trust, what: str) -> list[str]:
     """At 95% precision, or else at the highest below it that is of use."""
     useful = [level for level in trust.abstention if level.percent <= 95 and level.answered >= _USEFUL_SHARE]
-    lines = [] if useful and useful[-1].percent == 95 else ["At 95% precision, almost no rows are answered."]
+    lines = [] if useful and useful[-1].percent == 95 else [f"At 95% precision, almost no {what} are answered."]
     for level in useful[-1:]:
         lines.append(
-            f"At {level.percent}% precision, {level.answered:.0%} of rows are answered ({level.right:.1%} correctly)."
+            f"At {level.percent}% precision, {level.answered:.0%} of {what} are answered ({level.right:.1%} correctly)."
         )
     return lines
 
 
-def audit_sheets(audit: Audit) -> list[Sheet]:
-    """The count of each kind of finding, and its first rows."""
+def audit_sheets(audit: Audit, path: Path) -> list[Sheet]:
+    """The count of each kind of finding, and its first rows. `path` is the sheet that has them all."""
     run, counts = audit.run, audit.counts
     kinds = [WRONG, CONFLICT, *[DROPPED] * (DROPPED in counts), *[OVERLAP] * bool(run.results.test), TINY]
     notes = ["Rows count from 1, below the header."]
     notes += ["Only held-out rows are checked for wrong labels."] * bool(run.manifest.holdout)
     rows = [[kind, number(counts[kind], ",d")] for kind in kinds]
     sheets = [Sheet(f"{run.manifest.name}: {len(audit.places):,} rows", ["finding", "rows"], rows, notes)]
-    several = len(run.heads.columns) > 1
-    for kind in kinds[:-1]:
-        columns = ["row", "text", *["column"] * several, "label", "suggested" if kind == WRONG else "detail"]
-        found = [line for line in audit.lines if line.finding == kind]
-        shown = [line._replace(text=_shortened(line.text)) for line in found[:_SHOWN_ROWS]]
-        rows = [[getattr(line, name) for name in columns] for line in shown]
-        notes = [f"The sheet has {len(found) - len(shown):,} more."] * (len(found) > len(shown))
-        sheets.append(Sheet(kind.capitalize(), columns, rows, notes, text_columns=len(columns)))
+    sheets += [_first_findings(audit, kind, path) for kind in kinds[:-1]]
 
-    def counted(title: str, columns: list[str], cells: list[tuple[int, *tuple[str, ...]]]) -> Sheet:
-        skipped = int(not several)
-        rows = [[*names[skipped:], number(count, ",d")] for count, *names in cells]
-        return Sheet(title, [*columns[skipped:], "rows"], rows, text_columns=len(columns) - skipped)
+    def named(column: str, classes: str) -> str:
+        return f"{column}: {classes}" if len(run.heads.columns) > 1 else classes
 
-    tiny = [(n, run.heads[h].column or run.heads[h].name, run.heads[h].classes[c]) for h, c, n in audit.tiny_classes]
-    sheets.append(counted("Tiny classes", ["column", "class"], [*sorted(tiny)[: 2 * _SHOWN_ROWS]]))
+    tiny = sorted(audit.tiny_classes, key=lambda found: found[2])
+    rows = [
+        [named(run.heads[head].column or run.heads[head].name, run.heads[head].classes[label]), number(count, ",d")]
+        for head, label, count in tiny[: 2 * _SHOWN_ROWS]
+    ]
+    sheets.append(Sheet("Tiny classes", ["class", "rows"], rows, _more(len(tiny) - len(rows), path)))
     if run.heads.width > 2:
-        sheets.append(counted("Most confused", ["column", "class", "with"], [*audit.confused(_SHOWN_ROWS)]))
+        pairs = audit.confused(_SHOWN_ROWS)
+        rows = [[named(column, f"{one} ↔ {other}"), number(count, ",d")] for count, column, one, other in pairs]
+        sheets.append(Sheet("Most confused", ["classes", "rows"], rows))
     return [sheet for sheet in sheets if sheet.rows]
+
+
+def _first_findings(audit: Audit, kind: str, path: Path) -> Sheet:
+    """Each text stands below its labels, since long labels would leave it no room beside them."""
+    run, rows = audit.run, []
+    found = [line for line in audit.lines if line.finding == kind]
+    for line in found[:_SHOWN_ROWS]:
+        column, label = f"{line.column}: " * (len(run.heads.columns) > 1), line.label or "(none)"
+        verdict = f"{label} → {line.suggested}" if kind == WRONG else f"{label} ({line.detail})"
+        rows += [[line.row, column + verdict], ["", _shortened(line.text)]]
+    notes = _more(len(found) - _SHOWN_ROWS, path)
+    if kind in (WRONG, DROPPED):
+        notes.append("A model doubts these, and a weak one also doubts right labels. Read each text.")
+    columns = ["row", "label → suggested" if kind == WRONG else "label"]
+    return Sheet(kind.capitalize(), columns, rows, notes, text_columns=2, bold_rows=range(0, len(rows), 2))
+
+
+def _more(count: int, path: Path) -> list[str]:
+    return [f"{path} has {count:,} more."] * (count > 0)
 
 
 def _shortened(text: str) -> str:
     """Of a pair, or of a text and its target, both parts stay in sight."""
-    parts = text.rsplit(" | ", 1)
-    return " | ".join(shortened(part, _SHOWN_CHARACTERS // len(parts)) for part in parts)
+    parts = " ".join(text.split()).rsplit(" | ", 1)
+    width = _SHOWN_WIDTH // len(parts)
+    return " | ".join(
+        part if cell_len(part) <= width else set_cell_size(part, width - 1).rstrip() + "…" for part in parts
+    )

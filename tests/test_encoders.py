@@ -116,6 +116,28 @@ def test_a_long_pair_is_chunked_and_nothing_is_cut(folders):
     assert (packs.ids == tiny.VOCABULARY.index("red")).sum() >= 50
 
 
+def test_truncating_keeps_the_start_and_the_end(folders):
+    corpus = atc.Corpus(["red " * 20 + "road " * 50 + "blue " * 20, "great house"])
+    packs = Packs(**lay_out(corpus, source(folders("bert"), truncate=16)))
+    words = [tiny.VOCABULARY[n] for n in packs.ids if n > 4]
+    assert (len(words), list(dict.fromkeys(words))) == (18, ["red", "blue", "great", "house"])
+
+
+def test_kept_layers_give_the_states_that_the_whole_encoder_has_there(folders, tmp_path):
+    texts = texts_of(atc.Corpus(["the old road", "great"]), tmp_path)
+    whole, kept = (texts.feature(Pooled(encoder=source(folders("bert"), keep_layers=n)))["vectors"] for n in (None, 2))
+    np.testing.assert_allclose(kept[-1], whole[0], atol=0.05)
+    assert np.abs(kept[-1] - whole[-1]).max() > 0.05
+
+
+def test_texts_encoded_apart_compare_alike_in_either_order(folders, tmp_path):
+    texts = texts_of(atc.Corpus(["old road", "great", "red"], second=["great", "old road", "red"]), tmp_path)
+    vectors = texts.feature(Pooled(encoder=source(folders("bert")), apart=True))["vectors"][-1]
+    differences = np.split(vectors, 2, 1)[0]
+    np.testing.assert_allclose(vectors[0], vectors[1], atol=0.05)
+    assert differences[2].max() < 0.05 < differences[0].max()
+
+
 def test_the_end_of_a_long_document_reaches_its_vector(folders, tmp_path):
     corpus = atc.Corpus(["the road " * 60 + ending for ending in ("great great", "awful awful")])
     vectors = texts_of(corpus, tmp_path).feature(Pooled(encoder=source(folders("bert"))))["vectors"]

@@ -17,6 +17,7 @@ from atc.auto.candidates import candidate_models
 from atc.auto.columns import Roles
 from atc.data.cleaning import detect_language
 from atc.data.readers import read_table
+from atc.data.table import Table
 from atc.errors import AtcError
 from atc.plugin.source import digest
 from atc.recipe.load import recipe_from
@@ -76,24 +77,32 @@ class Fitting:
             )
         self.folder, self._name = RunFolder(out), name
 
+    @property
+    def _test_source(self) -> dict[str, Any]:
+        return _given({key: self._request.source.get(key) for key in ("encoding", "header")})
+
+    def _test_like(self, table: Table) -> Table | None:
+        """The test table, if it has any of the same columns. It is read for good, or refused, once they are known."""
+        with suppress(AtcError):
+            test = self._request.test and read_table(self._request.test, table.columns, **self._test_source)
+            if test and any(name in test for name in table.columns):
+                return test
+        return None
+
     def _infer(self) -> dict[str, Any]:
         request, source = self._request, _given(self._request.source)
         columns = _given(request.columns)
         named = [name for names in columns.values() for name in ([names] if isinstance(names, str) else names)]
         table = read_table(request.table, named, **source)
-        roles = Roles(table, columns)
+        roles = Roles(table, columns, self._test_like(table))
         roles.infer()
-        if request.test and "id" in columns and not request.columns.get("id"):
-            encoding = source.get("encoding")
-            if columns["id"] not in read_table(request.test, [*columns["text"], *columns["label"]], encoding=encoding):
-                del columns["id"]
         for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
             self._watcher.note(notice)
         self._classes = max(len(set(table[name]) - {""}) for name in columns["label"])
         texts = [" ".join(parts) for parts in zip(*map(table.__getitem__, columns["text"]), strict=True)]
         data = {"train": source, **columns, "separator": roles.separator, "language": detect_language(texts)}
         if request.test:
-            data["test"] = {key: value for key, value in source.items() if key in ("encoding", "header")}
+            data["test"] = self._test_source
         data |= _given(request.data)
         return _given(data | {"separator": None if data["separator"] == "none" else data["separator"]})
 

@@ -190,6 +190,7 @@ def test_ctrl_c_keeps_the_result_and_still_stops_a_cross_validation(monkeypatch)
 SCRIPT = f"""
 import asyncio, pandas
 print("started")
+atc.check_plugin(Counting)
 
 
 async def cell():

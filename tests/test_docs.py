@@ -1,12 +1,16 @@
 import json
 import re
+from inspect import signature
+from itertools import pairwise
 from pathlib import Path
 
 import jsonschema
 import pytest
+from project import FILLER
 from ruamel.yaml import YAML
 
 import atc
+from atc.auto import fitting
 from atc.plugin import hooks
 from atc.plugin.discovery import discover
 from atc.recipe import schema
@@ -19,12 +23,15 @@ SECTIONS = {
     "Top level": schema.Recipe,
     "`data`": schema.Data,
     "A table: `train`, `test`, `test_labels`, `predictions`": schema.Source,
+    "`cleaning`": schema.Cleaning,
     "`context`": schema.Context,
     "`tuning`": schema.Tuning,
     "A model under `models`": schema.ModelEntry,
+    "An item of `smaller`": schema.Size,
     "`window_search`": schema.WindowSearch,
     "A range": schema.Range,
 }
+INTERNAL = ["fits_folds_together", "defines"]
 
 
 def page(name):
@@ -56,7 +63,9 @@ def test_the_recipe_reference_matches_the_schema(title):
 def test_the_json_schema_is_current_and_knows_good_from_bad():
     assert page("recipe.schema.json") == schema_text()
     validator = jsonschema.Draft202012Validator(json.loads(schema_text()))
-    for text in (*(path.read_text("utf-8") for path in ROOT.glob("recipes/**/*.yaml")), "time_budget: 10m"):
+    # `fit` holds the list of models that `atc fit` chooses from, and no recipe.
+    recipes = [path for path in ROOT.glob("recipes/**/*.yaml") if path.parent.name != "fit"]
+    for text in (*(path.read_text("utf-8") for path in recipes), "time_budget: 10m"):
         validator.validate(YAML(typ="safe").load(text))
     assert not validator.is_valid({"models": {"linear": {"parms": {}}}})
 
@@ -83,9 +92,32 @@ def test_the_tutorials_plugins_pass_the_check_and_run_together(project):
     assert all(board[name]["oof"] < board["majority"]["oof"] for name in ("svm", "centroids", "letters"))
 
 
+def test_the_python_page_runs_as_it_is_written(project, monkeypatch):
+    cues = {"billing": "refund", "delivery": "parcel", "NA": "hello"}
+    project.table(
+        "tickets.csv",
+        [[f"I want a {cue} {one} {two}", topic] for topic, cue in cues.items() for one, two in pairwise(FILLER)],
+        ["body", "topic"],
+    )
+    monkeypatch.chdir(project.path)
+    monkeypatch.setattr(fitting, "candidate_models", lambda *_: {"naive_bayes": {}})
+    names = {"__name__": "__main__"}
+    exec("\n".join(blocks("python.md", "python")), names)
+    assert names["tickets"]["predicted"].equals(names["tickets"]["topic"])
+    assert min(names["scores"]) == 1
+    assert "presence" in [row["model"] for row in names["model"].leaderboard() if row["status"] == "ok"]
+
+
+def test_every_argument_and_method_of_the_python_api_is_documented():
+    arguments = [name for call in (atc.fit, atc.load, atc.TextClassifier) for name in signature(call).parameters]
+    names = [*arguments, *(name for name in vars(atc.Trained) if name[0] != "_")]
+    assert [name for name in names if not re.search(rf"[`(]{name}\b", page("python.md"))] == []
+
+
 def test_every_hook_public_name_and_model_is_documented():
     names = [f"atc.{name}" for name in dir(atc)] + [name for name in dir(hooks) if name.startswith("atc_")]
-    assert [name for name in names if name not in page("plugins.md")] == []
+    assert [name for name in names if name not in page("plugins.md") + page("python.md")] == []
+    assert [name for name in vars(atc.Model) if name[0] != "_" and f"`{name}" not in page("plugins.md")] == INTERNAL
     assert [name for name in discover().models if f"`{name}`" not in page("models.md")] == []
 
 

@@ -13,6 +13,8 @@ from atc.ensemble.metrics import BUILT_IN, Truth, find_metric
 from atc.ensemble.stack import Contest, stack
 from atc.ensemble.thresholds import threshold_curve
 from atc.ensemble.trust import NEVER, PRECISIONS, measure_trust
+from atc.run.results import Predictions
+from atc.run.scoring import score_run
 
 METHODS = ("logistic", "mean", "weighted", "greedy")
 ACCURACY, MACRO_F1 = Judge(BUILT_IN["accuracy"]), Judge(BUILT_IN["macro_f1"])
@@ -276,6 +278,29 @@ def test_a_folds_ensembles_and_rules_ignore_its_labels(sizes):
         assert np.array_equal(ours.proba[folds == 0], theirs.proba[folds == 0])
         assert np.array_equal(ours.predicted[folds == 0], theirs.predicted[folds == 0])
         assert not np.array_equal(ours.proba, theirs.proba)
+
+
+def test_each_ensemble_is_ranked_beside_the_stack_by_its_cross_fitted_score(tmp_path):
+    truth, members = noisy(0, (2, 3), signals=(0.5, 1, 1.5))
+    folds = truth.dialogue % 3
+    oof = Predictions(
+        [*map(str, range(len(folds)))], truth, truth.dialogue, folds, dict(zip("abc", members, strict=True)), {}
+    )
+    scores = score_run(tmp_path, MACRO_F1, METHODS, oof, None, ())[1].scores
+    assert list(scores) == [*"abc", "stack", *(f"stack:{method}" for method in METHODS), "majority"]
+    for name, one in stack(MACRO_F1, truth, members, folds, METHODS).items():
+        assert scores[name].oof == MACRO_F1.metric.score(truth, one.proba, one.predicted)
+        assert scores[name].oof != score(MACRO_F1, one.ensemble, truth, one.ensemble.apply(truth.heads, members))
+    assert scores["c"].loss_without > scores["a"].loss_without
+
+
+@pytest.mark.parametrize("sizes", [(2,), (3,), (2, 2)])
+def test_a_test_label_that_training_never_saw_is_an_error_whatever_is_predicted(sizes):
+    truth, _ = noisy(0, sizes, rows=100)
+    predicted = truth.labels.copy()
+    truth.labels[:10] = sizes
+    assert ACCURACY.metric.score(truth, None, predicted) == pytest.approx(0.9)
+    assert MACRO_F1.metric.score(truth, None, predicted) < 1
 
 
 @pytest.mark.parametrize(("signals", "methods"), [((0.3, 1, 2), {"logistic"}), ((30, 0, 0), {"single", "mean"})])

@@ -1,22 +1,55 @@
 """Run folders that a released atc stored must open, and predict the same, in every later one.
 
-Each archive in `data/` is a finished run of every built-in model at a tiny size, with its test table beside it.
+Each archive in `data/` is a finished run of that release's built-in models at a tiny size, with its test table beside
+it. `store_run.py` makes the archive of a new format.
 """
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from project import parse_csv
+from project import dialogues
+
+import atc
+from atc.run.manifest import FORMAT
 
 
-@pytest.mark.parametrize("version", [1])
-def test_a_stored_run_opens_and_predicts_as_it_did(project, version):
+def unpacked(project, version):
     shutil.unpack_archive(Path(__file__).parent / "data" / f"run-format-{version}.zip", project / "old")
-    assert {row["status"] for row in project.board("old").values()} == {"ok"}
-    project.atc("report", "old")
+    return json.loads((project / "old/run.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_run_opens_and_predicts_as_it_did(project, version):
+    manifest = unpacked(project, version)
+    assert manifest["format"] == version
+    scores = {record["name"]: record["scores"] for record in manifest["models"]}
+    assert {name: (row["oof"], row["test"]) for name, row in project.board("old").items()} == {
+        name: pytest.approx((own["oof"], own["test"])) for name, own in scores.items()
+    }
     stored = project.results("old").test.proba
-    for name in stored.keys() - {"majority"}:
-        rows = parse_csv(project.atc("predict", "old", "old/test.csv", "--proba", "--model", name).stdout)
-        assert np.allclose([float(row["proba_funny_1"]) for row in rows], stored[name][:, 1], atol=2e-3), name
+    for name in ("stack", *manifest["members"]):
+        proba = atc.load(project / "old", name).prediction(project / "old/test.csv").proba
+        assert np.allclose(proba, stored[name], atol=2e-3), name
+    submission = project.atc("predict", "old", "old/test.csv", "--submission").stdout
+    assert submission == (project / "old/submission.csv").read_text("utf-8")
+    evaluated = json.loads(project.atc("evaluate", "old", "old/test.csv", "--json").stdout)
+    assert evaluated[manifest["metric"]] == pytest.approx(scores["stack"]["test"])
+    project.atc("report", "old", "-o", "report.html")
+    assert all(name in (project / "report.html").read_text("utf-8") for name in scores)
+    project.atc("audit", "old", "-o", "audit.csv")
+    assert (project / "audit.csv").exists()
+
+
+def test_a_run_of_format_1_is_taken_over_on_the_same_folds(project):
+    manifest = unpacked(project, 1)
+    folds, linear = project.results("old").oof.folds.copy(), project.results("old").oof.proba["linear"].copy()
+    project.table("train.csv", dialogues(24, 0))
+    shutil.copyfile(project / "old/test.csv", project / "test.csv")
+    project.recipe(**manifest["recipe"] | {"models": ["linear"]})
+    project.atc("run", "recipe.yaml", "--out", "old")
+    assert json.loads((project / "old/run.json").read_text("utf-8"))["format"] == FORMAT
+    assert np.array_equal(project.results("old").oof.folds, folds)
+    assert np.allclose(project.results("old").oof.proba["linear"], linear, atol=0.02)

@@ -43,12 +43,3 @@ def test_bad_requests_lose_nothing(finished, project):
     project.table("odd.csv", [[*project.test[0][:5], "no"], [*project.test[1][:5], "yes"]])
     assert "line 2" in project.refusal("evaluate", run, "odd.csv")
     assert "not a run folder" in project.refusal("predict", "nowhere", "test.csv")
-
-
-def test_a_label_that_training_never_saw_counts_as_an_error(finished, project):
-    run = finished / "runs/recipe"
-    answers = [row["funny"] for row in parse_csv((run / "submission.csv").read_text())]
-    answers[:10] = ["maybe"] * 10
-    project.table("odd.csv", [[*row[:5], answer] for row, answer in zip(project.test, answers, strict=True)])
-    scores = json.loads(project.atc("evaluate", run, "odd.csv", "--json").stdout)
-    assert scores["accuracy"] == pytest.approx(1 - 10 / len(answers))

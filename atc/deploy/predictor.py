@@ -75,8 +75,7 @@ class Predictor:
     def read(self, path: Path, **where: Any) -> Dataset:
         """Read a table with the run's columns. `where` takes `member`, `sheet` and `encoding`."""
         columns = self.manifest.columns
-        bare = columns.text[0] if len(columns.inputs) == 1 else None
-        return self.dataset(read_table(path, columns.names, bare=bare, **where))
+        return self.dataset(read_table(path, columns.names, bare=columns.bare, **where))
 
     def dataset(self, table: Table) -> Dataset:
         return build_dataset(table, Reading(*(getattr(self.manifest, name) for name in Reading._fields)))

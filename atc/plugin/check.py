@@ -1,11 +1,10 @@
 """The conformance check: does a model keep the contract?"""
 
-import importlib
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +17,7 @@ from atc.data.folds import Scheme, Split
 from atc.data.heads import Labels, Probabilities
 from atc.data.texts import Corpus, Texts, Window
 from atc.errors import AtcError
-from atc.plugin.discovery import author_traceback, discover
+from atc.plugin.discovery import FILE_MODULE, author_traceback, discover, pack_classes, unpack_classes
 from atc.plugin.fitting import fit_split, fit_splits
 from atc.plugin.model import Model, checked_predict
 from atc.plugin.planted import FOLDS, TURNS, Planted, planted
@@ -126,8 +125,8 @@ class _Checks:
     def reloads(self) -> None:
         (self.folder / "model").mkdir()
         self.model.save(self.folder / "model")
-        module = sys.modules[self.kind.__module__]
-        order = [sys.path, module.__name__, module.__file__, self.kind.__qualname__, self.kind.name, str(self.folder)]
+        file = sys.modules[self.kind.__module__].__file__ if self.kind.__module__.startswith(FILE_MODULE) else None
+        order = [file, pack_classes([] if file else [self.kind]), self.kind.name, str(self.folder)]
         done = subprocess.run(
             [sys.executable, "-P", "-m", "atc.plugin.check"],
             input=json.dumps([*order, dict(self.params)]),
@@ -229,14 +228,8 @@ def check_plugin(model: type[Model], **params: Any) -> None:
         raise AssertionError("\n".join([f"{model.name} breaks the plugin contract.", *failures]))
 
 
-def _reload(path: Sequence[str], module: str, file: str, qualname: str, name: str, folder: str, params: Any) -> None:
-    sys.path[:] = path
-    if module.startswith("atc_file_"):
-        kind: Any = discover([Path(file)]).model(name)
-    else:
-        kind = importlib.import_module(module)
-        for part in qualname.split("."):
-            kind = getattr(kind, part)
+def _reload(file: str | None, packed: str, name: str, folder: str, params: Any) -> None:
+    kind = discover([Path(file)]).model(name) if file else unpack_classes(packed)[0]
     checks = _Checks(kind, kind.Params.model_validate(params), Path(folder))
     model = kind(checks.params, checks.task.heads)
     try:

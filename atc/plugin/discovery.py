@@ -24,6 +24,7 @@ from atc.plugin.params import Params
 from atc.plugin.source import CORE, digest
 
 RESERVED = ("stack", "majority")
+FILE_MODULE = "atc_file_"
 Plugin = Path | type[Model] | Metric
 """A plugin file, or what it would announce."""
 
@@ -92,7 +93,7 @@ def _checked(models: list[Any], metrics: list[Any]) -> tuple[list[type[Model]], 
 
 def _import_file(path: Path) -> ModuleType:
     source = path.read_bytes()
-    name = f"atc_file_{digest(str(path), source.hex())}"
+    name = FILE_MODULE + digest(str(path), source.hex())
     if name not in sys.modules:
         module = ModuleType(name)
         module.__file__ = str(path)

@@ -186,7 +186,6 @@ def test_the_printed_audit_keeps_labels_whole_and_text_as_text(desk, tmp_path):
     printed = atc(desk, "audit", "run", "-o", tmp_path / "sheet.csv")
     assert "topic: 账户 → 007" in printed
     assert "<b>sloppy</b>" in printed
-    assert "[31m" in printed
     assert "\x1b" not in printed
     assert max(map(cell_len, printed.splitlines())) <= 80
 

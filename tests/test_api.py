@@ -119,6 +119,12 @@ def test_ambiguous_columns_stop_the_fit_before_anything_is_written(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("table", [None, pd.Series(CUES)])
+def test_what_is_no_table_is_refused(table):
+    with pytest.raises(atc.AtcError, match="Give a data frame"):
+        atc.fit(table, **QUICK)
+
+
 def test_a_model_that_fails_is_named_with_its_cause(project):
     project.plugin("mine", "    def fit(self, texts, labels, dev):\n        raise ValueError('no luck')")
     with pytest.warns(UserWarning, match="mine failed.*no luck"):

@@ -13,6 +13,7 @@ from atc.api.trained import Plugins, Trained, as_plugins, load
 from atc.auto.fitting import Fitting, Request
 from atc.data.readers.typed import cell_text, frame_table
 from atc.data.table import Table
+from atc.errors import AtcError
 from atc.plugin.source import digest
 from atc.report.progress import Progress
 from atc.run.runner import Options, Stopped
@@ -81,6 +82,8 @@ def fit(
         def saved(rows: Any, name: str) -> Path:
             if isinstance(rows, str | PathLike):
                 return Path(rows)
+            if getattr(rows, "ndim", 2) != 2 or not (isinstance(rows, Iterable) or hasattr(rows, "columns")):
+                raise AtcError(f"The {name} is a {type(rows).__name__}. Give a data frame, its rows, or a path.")
             copied.append(Path(scratch, f"{name}.jsonl"))
             copied[-1].write_text(_json_lines(frame_table(f"the {name}", rows)), "utf-8")
             return copied[-1]

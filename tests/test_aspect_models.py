@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from corpora import THINGS, fitted, reviews, terms
+from corpora import THINGS, fitted, reviews, terms, texts_of
 
 import atc
+from atc.data.task import load_task
+from atc.recipe.load import load_recipe
+from atc.recipe.shipped import SHIPPED
 from atc_plugins.bisru import BiSRU
 from atc_plugins.finetune import Finetune
 from atc_plugins.gcae import GCAE
@@ -96,7 +99,9 @@ def test_padding_on_either_side_changes_no_state_in_either_direction():
     assert torch.allclose(layer(states, mask)[3:8], layer(states[3:8], mask[3:8]), atol=1e-5)
 
 
-@pytest.mark.parametrize("params", [{}, {"mixing": "learned"}, VARIANTS, *({k: v} for k, v in VARIANTS.items())], ids=str)
+@pytest.mark.parametrize(
+    "params", [{}, {"mixing": "learned"}, VARIANTS, *({k: v} for k, v in VARIANTS.items())], ids=str
+)
 def test_every_attention_variant_ignores_padding_and_trains_all_its_weights(params):
     network, vectors = reader(**params), torch.randn(2, 7, 5)
     pooled, attention = network(vectors, real(7, 4), {})
@@ -121,7 +126,9 @@ def test_attention_is_a_softmax_of_each_querys_scores_over_the_chosen_layers():
         views = {"last": [top], "learned": [0.75 * low + 0.25 * top], "each": [low, top]}[mixing]
         expected = [
             ((own @ states.T).softmax(1) @ states).view(3, -1)
-            for own, states in zip(network.queries.weight.chunk(len(views)), map(network.norm, torch.cat(views, 1).unbind(1)), strict=True)
+            for own, states in zip(
+                network.queries.weight.chunk(len(views)), map(network.norm, torch.cat(views, 1).unbind(1)), strict=True
+            )
         ]
         assert torch.allclose(network(vectors, mask, {})[0][0], torch.cat(expected, 1), atol=1e-5)
 
@@ -178,8 +185,8 @@ def test_the_gated_maximum_and_its_gradient_follow_the_equation():
 
 @pytest.mark.parametrize("kind", [GCAE, SyntaxAttention])
 def test_aspect_models_learn_categories_from_the_keywords_that_lightgbm_finds(tmp_path, kind):
-    model, texts, accuracy = fitted(kind, reviews(), tmp_path, **SMALL | {"characters": 3})
-    assert {name: words[0] for name, words in model.keywords.items()} == {thing: thing for thing in THINGS}
+    model, texts, accuracy = fitted(kind, reviews(), tmp_path, **SMALL | {"characters": 3, "learning_rate": 0.007})
+    assert model.keywords == {thing: [thing] for thing in THINGS}
     assert accuracy > 0.9
     alone = np.concatenate([model.predict(texts[[row]]) for row in range(12)])
     assert np.allclose(alone, model.predict(texts[:12]), atol=1e-5)
@@ -215,7 +222,9 @@ def test_tree_distances_agree_with_shortest_paths():
 
     random, sizes = np.random.default_rng(0), [7, 0, 9, 4]
     starts = np.cumsum([0, *sizes])
-    parent = np.array([start + random.integers(max(1, n)) for start, size in zip(starts, sizes, strict=False) for n in range(size)])
+    parent = np.array(
+        [start + random.integers(max(1, n)) for start, size in zip(starts, sizes, strict=False) for n in range(size)]
+    )
     paths = csgraph.shortest_path(np.eye(len(parent))[parent], directed=False)
     rows = np.array([3, 1, 2])
     nodes = np.where(np.arange(9) < np.array(sizes)[rows, None], starts[rows, None] + np.arange(9), -1)
@@ -229,7 +238,9 @@ def test_tree_distances_agree_with_shortest_paths():
 
 def test_attention_keeps_to_a_keywords_neighbours_and_is_plain_without_one(tmp_path):
     keywords = {thing: [thing] for thing in THINGS}
-    model, texts, _ = fitted(SyntaxAttention, reviews(20), tmp_path, **SMALL | {"epochs": 1}, reach=1, keywords=keywords)
+    model, texts, _ = fitted(
+        SyntaxAttention, reviews(20), tmp_path, **SMALL | {"epochs": 1}, reach=1, keywords=keywords
+    )
     text = "we saw great house today again"
     # "house" hangs on "we" and carries "again", so the tree and the word order disagree.
     parse = [(0, -1), (3, 0), (7, 1), (13, 0), (19, 1), (25, 3)]
@@ -266,6 +277,16 @@ def test_without_a_parse_syntax_attention_says_how_to_get_one(tmp_path, monkeypa
         fitted(SyntaxAttention, (replace(corpus, parse=None), heads, labels), tmp_path)
 
 
+def test_spacy_parses_the_words_that_atc_split_even_those_that_cleaning_drops(tmp_path):
+    pytest.importorskip("en_core_web_sm")
+    corpus = atc.Corpus(
+        ["", "The very old waiter was rude."], language="en", segmenter=atc.Segmenter(stop_words=("very",))
+    )
+    trees = texts_of(corpus, tmp_path).feature(SyntaxAttention.Params().trees)
+    assert trees["node"].tolist() == [-1, -1, 0, 2, 3, 4, 5, 6]
+    assert trees["parent"].tolist() == [3, 2, 3, 4, 4, 4, 4]
+
+
 @pytest.mark.parametrize("kind", [LSTM, BiSRU, GCAE, SyntaxAttention])
 def test_every_representation_and_option_serves_every_word_model(tmp_path, encoder, kind):
     words = {"vectors": "skipgram", "characters": 3, "character_vectors": "skipgram", "vector_epochs": 1}
@@ -300,3 +321,22 @@ def test_encoders_pool_the_target_span_however_far_into_the_text(tmp_path, encod
     corpus = atc.Corpus([text] * 80, language="en", target=targets)
     task = corpus, atc.Heads([atc.Head("colour", ("blue", "red"))]), labels
     assert fitted(kind, task, tmp_path, encoder=encoder, max_tokens=16, **own)[2] == 1
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_the_aspects_recipe_reads_the_official_layout(tmp_path, labelled):
+    aspects = load_recipe(SHIPPED / "aspects.yaml").recipe.data.label
+
+    def write(name, cell):
+        # A byte-order mark, an id, and reviews that hold line breaks and come inside a second pair of quotes.
+        rows = (f'{n},"""第{n}次來，\n菜很好吃""",' + ",".join(cell(n + k) for k in range(20)) for n in range(40))
+        (tmp_path / name).write_text("\n".join([",".join(["id", "content", *aspects]), *rows]), "utf-8-sig")
+
+    write("trainingset.csv", lambda n: str(n % 4 - 2))
+    write("testa.csv", lambda n: str(n % 4 - 2) * labelled)
+    settings = ["data.train=trainingset.csv", "data.test=testa.csv", "data.id=id"]
+    task = load_task(load_recipe(SHIPPED / "aspects.yaml", settings), tmp_path)
+    assert [(head.name, head.classes) for head in task.heads] == [(name, ("-2", "-1", "0", "1")) for name in aspects]
+    assert np.array_equal(task.labels, np.add.outer(range(40), range(20)) % 4)
+    assert np.array_equal(task.test_labels, task.labels) if labelled else task.test_labels is None
+    assert task.test.corpus.text[7].strip('"') == "第7次来， 菜很好吃"

@@ -16,6 +16,17 @@ from atc_plugins.heads.ridge import fit_ridge
 from atc_plugins.overlap import Overlap
 from atc_plugins.text.ngrams import TfIdf
 
+WORDS = {"embedding": 16, "hidden": 16, "layers": 1, "epochs": 2, "learning_rate": 0.02, "dropout": 0.1}
+# The check makes ten fits. Random encoders need more of a push than pretrained ones.
+QUICK = {
+    "lstm": WORDS,
+    "bisru": WORDS,
+    "gcae": WORDS | {"filters": 32, "characters": 0, "epochs": 3, "learning_rate": 0.01},
+    "syntax_attention": WORDS | {"characters": 0},
+    "finetune": {"learning_rate": 5e-3, "epochs": 4, "layers": 1},
+    "sequence": {"learning_rate": 0.01, "epochs": 8},
+}
+
 
 @pytest.mark.parametrize(
     ("name", "params"),
@@ -28,15 +39,8 @@ def test_every_built_in_keeps_the_contract(tmp_path, name, params):
     if "encoder" in model.Params.model_fields:
         encoder = tiny.write_nezha(tmp_path) if name == "nezha" else tiny.write_encoder(tmp_path, "bert")
         params = params | {"encoder": str(encoder), "max_tokens": 48}
-        # Random weights need more of a push than pretrained ones.
-        params |= (
-            {"learning_rate": 5e-3, "epochs": 8}
-            if name == "finetune"
-            else {"epochs": 20}
-            if name == "sequence"
-            else {"c": 30}
-        )
-    atc.check_plugin(model, **params)
+        params |= {"c": 30} if "c" in model.Params.model_fields else {}
+    atc.check_plugin(model, **QUICK.get(name, {}) | params)
 
 
 def test_jieba_gets_chinese_only():

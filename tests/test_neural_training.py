@@ -175,7 +175,9 @@ def test_shuffles_keep_words_in_their_sentence_and_sentences_in_their_text(seed)
 @pytest.mark.parametrize("option", ["drop_words", "shuffle_sentences", "shuffle_words", "class_weights"])
 def test_an_option_changes_training_and_never_a_prediction(tmp_path, option):
     task = planted(1, dialogues=False)
-    corpus = replace(task.corpus.select(range(24)), text=[text.replace(" ", " . ", 1) for text in task.corpus.text[:24]])
+    corpus = replace(
+        task.corpus.select(range(24)), text=[text.replace(" ", " . ", 1) for text in task.corpus.text[:24]]
+    )
     small = corpus, task.heads, task.labels[:24]
     plain, texts, _ = fitted(LSTM, small, tmp_path, **SMALL, epochs=1)
     model = fitted(LSTM, small, tmp_path, **SMALL, epochs=1, **{option: option == "class_weights" or 0.9})[0]

@@ -54,7 +54,9 @@ class FinalConvolution(nn.Module):
     def __init__(self, channels: int = 4) -> None:
         super().__init__()
         self.filters = nn.Linear(3, channels)
-        self.merge = nn.Linear(channels, 1)
+        self.merge = nn.Linear(channels, 1, bias=False)
+        # It starts as the identity; an offset on every dimension would drown small pooled values.
+        nn.init.zeros_(self.merge.weight)
 
     def forward(self, vectors: Tensor) -> Tensor:
         output: Tensor = self.merge(self.filters(functional.pad(vectors, (1, 1)).unfold(-1, 3, 1)).relu())

@@ -58,7 +58,8 @@ class GatedReader(Reader):
             aspects = (self.term(vectors * target).relu() * target).amax(1, keepdim=True)
         else:
             aspects = band["aspects"].expand(len(mask), -1, -1)
-        states = self.lstm(vectors)[0] if self.lstm else vectors
+        # A new LSTM's states are small, and a gate times a sentiment would make them smaller still.
+        states = functional.layer_norm(self.lstm(vectors)[0], [self.lstm.hidden_size]) if self.lstm else vectors
         sentiment, gate = self.convolution(states * mask[..., None]).chunk(2, 2)
         pooled, where = gated_maximum(sentiment.tanh(), gate, self.aspect(aspects), mask)
         # A word's attention is its share of what passes the gates.

@@ -8,6 +8,8 @@ import numpy as np
 import atc
 
 _MOST_WORDS = 3000
+# Of the best word's gain. Once that word explains everything, trees split on rounding errors.
+_LEAST_GAIN = 1e-4
 _SETTINGS = {
     "objective": "binary",
     "num_leaves": 8,
@@ -40,5 +42,6 @@ def find_keywords(present: Any, words: Sequence[str], mentioned: Sequence[atc.Ro
         gains = lightgbm.train(_SETTINGS | {"feature_pre_filter": False}, data, 20).feature_importance("gain")
         # A word that speaks against a mention does not stand for the aspect.
         gains *= (labels == 1) @ present * (labels == 0).sum() > (labels == 0) @ present * (labels == 1).sum()
-        keywords.append([words[columns[n]] for n in np.argsort(-gains, kind="stable")[:count] if gains[n] > 0])
+        best = np.argsort(-gains, kind="stable")[:count]
+        keywords.append([words[columns[n]] for n in best if gains[n] > _LEAST_GAIN * gains.max()])
     return keywords

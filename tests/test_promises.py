@@ -255,14 +255,15 @@ def test_a_trunk_too_large_for_the_cache_does_not_fail_the_probe(project):
     assert (board["probe"]["status"], "cache_gb" in board["finetune"]["cause"]) == ("ok", True)
 
 
-def test_a_cheap_model_finishes_before_a_dear_one_takes_the_cores(project):
+@pytest.mark.parametrize("budget", [None, "2h"])
+def test_a_cheap_model_finishes_before_a_dear_one_takes_the_cores(project, budget):
     cost = "    @classmethod\n    def cost(cls, *_):\n        return {}\n"
     note = (
         "    def fit(self, texts, labels, dev):\n        print('fitting', self.name)\n        self.learn(texts, labels)"
     )
     project.plugin("dear", cost.format(9) + note)
     project.plugin("cheap", cost.format(1) + note)
-    project.recipe(plugins=["dear.py", "cheap.py"], models=["dear", "cheap"], tuning={"trials": 4})
+    project.recipe(plugins=["dear.py", "cheap.py"], models=["dear", "cheap"], tuning={"trials": 4}, time_budget=budget)
     lines = project.atc("run", "recipe.yaml", "--workers", "1").stderr.splitlines()
     order = [line for line in lines if line.startswith("fitting")]
     assert order == sorted(order)

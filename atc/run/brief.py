@@ -22,6 +22,8 @@ from atc.run.results import Predictions
 from atc.run.status import Watcher
 from atc.run.training import Outcome, StandIn
 
+_MOST_NAMED = 4
+
 
 @dataclass(frozen=True)
 class Brief:
@@ -131,6 +133,8 @@ def _description(task: Task, metric: Metric) -> list[str]:
         head = task.heads[own[0]]
         kind = f'positive class "{head.classes[1]}"' if head.size == 2 else f"{head.size} classes"
         columns.append(f"""{column} ({f'{len(own)} labels joined with "{head.separator}"' if head.column else kind})""")
+    if len(columns) > _MOST_NAMED:
+        columns = [f"{len(columns)} label columns, such as {columns[0]},"]
     split = "one split" if task.scheme.holdout else f"{task.scheme.parts} folds"
     return [
         f"{task.train.table.described}: {len(corpus):,} rows{dialogues}{unlabelled}, language {corpus.language}",

@@ -69,7 +69,7 @@
     - {params: {layers: 2, epochs: 2, learning_rate: 1.0e-4}}
     - {params: {layers: 2, epochs: 1, learning_rate: 1.0e-4}, folds: 2}
   tuning: {trials: 0}
-  share: 0.55
+  share: 0.7
 - name: marco_tuned
   when: [pair, en]
   plugin: finetune

@@ -105,7 +105,7 @@ def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
             prefix = f"{name}: " * (len(data.label) > 1)
             heads += [Head(prefix + label, ("", label), name, separator, kind) for label in names.values()]
         elif ticked:
-            heads.append(Head(name, ("", *names.values())))
+            heads.append(Head(name, ("", *names.values()), kind=kind))
         else:
             order = _positive_last(name, spellings, data.positive) if len(names) == 2 else names
             heads.append(Head(name, tuple(names[value] for value in order), kind=kind))

@@ -16,7 +16,7 @@ from atc.errors import Skip
 from atc.plugin.source import digest
 from atc.plugin.state import write_file
 from atc.run.entries import Entry
-from atc.run.pool import together
+from atc.run.pool import JobFailed, together
 from atc.run.quotes import Quote
 from atc.run.training import Trainer
 
@@ -73,7 +73,7 @@ class Scheduler:
         }
 
     async def run(self) -> None:
-        work = asyncio.create_task(self._spend())
+        work, pricing = asyncio.create_task(self._spend()), asyncio.create_task(self._price_all())
         try:
             while not (await asyncio.wait([work], timeout=0.1))[0]:
                 if self.restored and self._count(self.trainer.has_result) and self._left(DEADLINE_SHARE) < 0:
@@ -83,11 +83,21 @@ class Scheduler:
             self._plan.finished = True
             self._save()
         finally:
-            tasks = [work, *self._tasks.values()]
+            tasks = [work, pricing, *self._tasks.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             self._skip_the_rest()
+
+    async def _price_all(self) -> None:
+        """So that a model whose turn never comes is listed with the time it needs. The first result goes before it."""
+        while not self._count(self.trainer.has_result):
+            await asyncio.sleep(_POLL_SECONDS)
+        for name, entry in self.trainer.entries.items():
+            with suppress(Skip, JobFailed):
+                if not self._is_in(name):
+                    seconds = (await self._quote(entry.sizes[-1], timed=False)).seconds
+                    self._prices.setdefault(self._keys[name], seconds)
 
     def _skip_the_rest(self) -> None:
         for name in (name for name in self.trainer.entries if name not in self.trainer.outcomes):
@@ -185,14 +195,10 @@ class Scheduler:
         unavailable = None
         for number, size in enumerate(entry.sizes[: done.size if done else None]):
             try:
-                # Quoted before there is room, so that a model that never gets any still has its price.
-                quote = await self._quote(size, timed=False)
-                self._prices[key] = quote.seconds
                 await self._room()
                 # Whatever the budget, there must be one result.
                 first = not self._count(self._is_in)
-                if self._available > 0 and not (first and not entry.smaller):
-                    quote = await self._quote(size, timed=True)
+                quote = await self._quote(size, timed=self._available > 0 and not (first and not entry.smaller))
                 self._prices[key] = quote.seconds
                 if quote.seconds <= min(most, self._available) or (first and size is entry.sizes[-1]):
                     cheap = self._ample or quote.tuning_seconds(size.trials) <= _CHEAP_SHARE * self._available

@@ -67,6 +67,10 @@ class _Worker:
     relay: "asyncio.Task[None]"
     runtime: str = ""
 
+    @property
+    def has_ended(self) -> bool:
+        return self.process.returncode is not None and self.relay.done()
+
     async def stop(self) -> None:
         with suppress(ProcessLookupError):
             self.process.kill()
@@ -86,6 +90,7 @@ class Pool:
         self._waiting: list[tuple[float, int, int, asyncio.Future[None]]] = []
         self._tickets = itertools.count()
         self._idle: list[_Worker] = []
+        self._started: list[_Worker] = []
         self._pending: asyncio.Handle | None = None
 
     @property
@@ -94,7 +99,8 @@ class Pool:
         return self._free > 0 and all(granted.cancelled() for *_, granted in self._waiting)
 
     async def close(self) -> None:
-        await asyncio.gather(*(worker.stop() for worker in self._idle))
+        # A job that is cancelled twice does not see its worker's end.
+        await asyncio.gather(*(worker.stop() for worker in self._started if not worker.has_ended))
 
     async def run(
         self, job: Job, runtime: str, priority: float, progress: Callable[[str, float], None]
@@ -161,6 +167,7 @@ class Pool:
                 *command, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | WORKER_ENVIRONMENT, limit=1 << 26
             )
             worker = _Worker(process, asyncio.create_task(self._relay(process)))
+            self._started.append(worker)
         worker.runtime = runtime or worker.runtime
         return worker
 

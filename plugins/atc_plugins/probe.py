@@ -133,7 +133,8 @@ class Probe(EncoderModel):
             return Finetune.cost(params.attending, texts, heads, "cpu")
         rows, size, columns = len(texts), 2 * params.source.checkpoint.size, heads.width - len(heads)
         if params.head == "logistic":
-            return 0.03 + product_seconds(80 * rows * size * (columns + 4) + 12_000 * rows * columns)
+            steps = 20 * max(1, params.c) ** 0.5 * (1 if columns == len(heads) else 2)
+            return 0.03 + product_seconds(steps * rows * (4 * size * (columns + 4) + 600 * columns))
         size = size if params.head == "ridge" else params.relu_features
         return 0.03 + product_seconds(size * (0.5 * rows * size + size**2 + 4 * rows * heads.width))
 

@@ -100,8 +100,9 @@ def test_an_unreachable_hub_is_a_skip_and_a_mirror_is_used_on_the_rerun(project,
 
     files = {path.name: path.read_bytes() for path in tiny.write_nezha(project / "tiny").iterdir()}
     info = {"id": "someone/tiny", "sha": "c" * 40, "siblings": [{"rfilename": name} for name in files]}
-    server.files = {f"/someone/tiny/resolve/main/{name}": content for name, content in files.items()}
-    server.files["/api/models/someone/tiny"] = json.dumps(info).encode()
+    for revision, about in (("main", ""), ("c" * 40, f"/revision/{'c' * 40}")):
+        server.files |= {f"/someone/tiny/resolve/{revision}/{name}": content for name, content in files.items()}
+        server.files[f"/api/models/someone/tiny{about}"] = json.dumps(info).encode()
     project.atc("run", "recipe.yaml", **hub(project, server.url, offline="1"))
     assert "HF_HUB_OFFLINE" in project.board()["probe"]["cause"]
     assert not server.asked

@@ -1,3 +1,4 @@
+# Twenty aspects of Chinese restaurant reviews (AI Challenger 2018). docs/aspects.md says where the data comes from.
 data:
   train: fsauor2018/train.csv
   test: fsauor2018/test.csv
@@ -24,8 +25,62 @@ data:
     - dish_recommendation
     - others_overall_experience
     - others_willing_to_consume_again
+
 metric: macro_f1
+ensembles: [mean, weighted, greedy]
+
 cleaning:
   simplify: true
+
+tuning:
+  trials: 0
+
+# All but `linear` read layer 8 of bert-base-chinese, which is computed once.
 models:
   linear:
+    params: {c: 10}
+    folds: 5
+  bisru:
+    params:
+      <<: &words
+        unit: words
+        min_count: 5
+        embedding: 32
+        states: bert
+        states_size: 256
+        precision: auto
+        dropout: 0.2
+        batch_size: 16
+        learning_rate: 0.005
+        validations: 0
+        class_weights: true
+        tied_heads: true
+      hidden: 64
+      epochs: 6
+      rest_token: true
+      correlation: true
+      drop_words: 0.1
+  gcae:
+    params:
+      <<: *words
+      absent: -2
+      characters: 0
+      lstm: false
+      filters: 128
+      kernel: 1
+      final_convolution: false
+      epochs: 5
+    folds: 5
+  probe:
+    params: {encoder: bert, pooling: attention}
+    folds: 5
+  # It needs spaCy and zh_core_web_sm. `--set models.syntax_attention.enabled=true` adds it.
+  syntax_attention:
+    enabled: false
+    params:
+      <<: *words
+      absent: -2
+      characters: 0
+      precision: fp32
+      epochs: 5
+    folds: 5

@@ -57,7 +57,8 @@ class GatedReader(Reader):
             target = band["target"][..., None]
             aspects = (self.term(vectors * target).relu() * target).amax(1, keepdim=True)
         else:
-            aspects = band["aspects"].expand(len(mask), -1, -1)
+            # The mean of a few word vectors is too small to open different gates for different aspects.
+            aspects = functional.layer_norm(band["aspects"], band["aspects"].shape[-1:]).expand(len(mask), -1, -1)
         # A new LSTM's states are small, and a gate times a sentiment would make them smaller still.
         states = functional.layer_norm(self.lstm(vectors)[0], [self.lstm.hidden_size]) if self.lstm else vectors
         sentiment, gate = self.convolution(states * mask[..., None]).chunk(2, 2)

@@ -7,8 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from reviews import Reviews, parser
+from worker_environment import restart_as_a_worker
 
 import atc
 
@@ -54,7 +54,7 @@ def groups(vectors):
                 Variant({}, ("cleaning.dictionary=[性价比, 停车位, 上菜速度, 服务态度, 大众点评]",)),
             ],
         ),
-        "gcae": ("gcae", {}, each(lstm=True, kernel=3, final_convolution=True, characters=7)),
+        "gcae": ("gcae", {}, each(lstm=True, final_convolution=False, characters=7)),
         "syntax_attention": ("syntax_attention", {}, []),
     }
 
@@ -66,7 +66,6 @@ def _reviews(settings):
 
 def measured(name, base, variant):
     """The scores and the processor seconds of one fit, or why it cannot be made."""
-    torch.set_num_threads(1)
     reviews = _reviews(variant.settings)
     try:
         model = reviews.model(name, **base | variant.params)
@@ -85,6 +84,7 @@ arguments.add_argument("--workers", type=int, default=2)
 OPTIONS = arguments.parse_args()
 
 if __name__ == "__main__":
+    restart_as_a_worker()
     with ProcessPoolExecutor(OPTIONS.workers, multiprocessing.get_context("spawn")) as pool:
         rows = []
         for group in OPTIONS.groups:

@@ -1,16 +1,16 @@
 """The time that a neural model takes to fit twenty aspects, against one, on one core."""
 
-import torch
 from reviews import Reviews, parser
 from setting import timed
+from worker_environment import restart_as_a_worker
 
 import atc
 
 arguments = parser(__doc__)
-arguments.add_argument("--models", nargs="+", default=["bisru", "gcae", "syntax_attention", "lstm"])
+arguments.add_argument("--models", nargs="+", default=["bisru", "gcae", "syntax_attention"])
 arguments.add_argument("--epochs", type=int, default=3)
 options = arguments.parse_args()
-torch.set_num_threads(1)
+restart_as_a_worker()
 reviews = Reviews(options)
 heads, labels = reviews.task.heads, reviews.task.labels
 

@@ -1,14 +1,14 @@
 """Change a tenth of the training labels at random, and count how many of them denoising finds."""
 
 import numpy as np
-import torch
 from reviews import Reviews, parser
+from worker_environment import restart_as_a_worker
 
 arguments = parser(__doc__)
 arguments.add_argument("--model", default="bisru")
 arguments.add_argument("--share", type=float, default=0.1)
 options = arguments.parse_args()
-torch.set_num_threads(1)
+restart_as_a_worker()
 reviews, random = Reviews(options), np.random.default_rng(0)
 task, train = reviews.task, reviews.split.train
 

@@ -38,11 +38,11 @@ class Scores(NamedTuple):
 class Reviews:
     """The training table in one split: three of its ten folds are held out, and one more is the dev fold."""
 
-    def __init__(self, options, settings=(), threads=1):
+    def __init__(self, options, settings=()):
         loaded = load_recipe(RECIPE, [*options.set, *settings, "data.test=null"])
         self.models, self.task = loaded.recipe.models, load_task(loaded, options.data_dir)
         task, corpus = self.task, self.task.train.corpus
-        store = FeatureStore(options.run / "features", options.run / "cache", corpus.digest, corpus, threads=threads)
+        store = FeatureStore(options.run / "features", options.run / "cache", corpus.digest, corpus)
         self.texts = store.texts(corpus, atc.Window())[task.rows]
         rows = sample_rows(task.groups, task.folds, options.rows, 0)
         folds = task.folds[rows]

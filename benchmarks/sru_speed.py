@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from setting import timed
 from torch import nn
+from worker_environment import restart_as_a_worker
 
 from atc_plugins.neural.device import has_bf16
 from atc_plugins.neural.sru import BiSRULayer
@@ -15,10 +16,14 @@ arguments = argparse.ArgumentParser(description=__doc__)
 for name, default in {"hidden": 128, "layers": 3, "steps": 200, "rows": 32, "repeats": 15, "threads": 2}.items():
     arguments.add_argument(f"--{name}", type=int, default=default)
 options = arguments.parse_args()
+restart_as_a_worker()
 torch.set_num_threads(options.threads)
 torch.manual_seed(0)
 hidden = options.hidden
 inputs = torch.randn(options.steps, options.rows, hidden, requires_grad=True)
+# What a classifier would pass back, so that only the recurrent layers are timed.
+slope = torch.randn(options.steps, options.rows, 2 * hidden) / options.steps
+slopes = {torch.float32: slope, torch.bfloat16: slope.bfloat16()}
 mask = torch.ones(options.steps, options.rows, 1, dtype=torch.bool)
 
 
@@ -33,7 +38,7 @@ def step(network, optimizer, precision):
     optimizer.zero_grad()
     with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
         states = network(inputs)[0]
-    states.float().square().mean().backward()
+    states.backward(slopes[states.dtype])
     optimizer.step()
 
 

@@ -67,9 +67,9 @@ models:
       characters: 0
       lstm: false
       filters: 128
-      kernel: 1
-      final_convolution: false
-      epochs: 5
+      batch_size: 32
+      learning_rate: 0.003
+      epochs: 6
     folds: 5
   probe:
     params: {encoder: bert, pooling: attention}

@@ -32,12 +32,12 @@ def gated_maximum(sentiment: Tensor, gate: Tensor, aspects: Tensor, mask: Tensor
     """
     with torch.no_grad():
         closed, barrier = gate.masked_fill(~mask[..., None], -1e4), torch.where(mask, 0, -1e4)[..., None].to(gate.dtype)
-        places = []
+        steps, places = torch.arange(mask.shape[1], dtype=torch.float32, device=mask.device)[:, None], []
         for aspect in aspects.unbind(1):
             gated = torch.addcmul(barrier, sentiment, (closed + aspect[:, None]).relu_())
-            # Channels last, pooling finds its positions several times as fast as `max` does.
-            places.append(functional.max_pool2d_with_indices(gated.mT[..., None], (mask.shape[1], 1))[1][..., 0, 0])
-        where = torch.stack(places, 1)
+            # Two plain maxima find the position many times as fast as `argmax` does.
+            places.append(gated.eq_(gated.amax(1, keepdim=True)).float().mul_(steps).amax(1))
+        where = torch.stack(places, 1).long()
     return sentiment.gather(1, where) * (gate.gather(1, where) + aspects).relu(), where
 
 

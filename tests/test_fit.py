@@ -7,6 +7,7 @@ import time
 import pytest
 from ruamel.yaml import YAML
 
+import atc
 from atc.auto.candidates import candidate_models
 from atc.plugin.discovery import discover
 from atc.recipe.load import recipe_from
@@ -73,7 +74,7 @@ def test_ctrl_c_keeps_the_models_that_have_finished(reviews):
     finally:
         process.kill()
     assert (process.returncode, "stack" in shown) == (130, True)
-    assert reviews.board("runs/reviews")["slow"]["status"] == "skipped"
+    assert reviews.board("runs/reviews")["slow"]["cause"] == "the run was stopped"
     assert "predicted_label" in reviews.atc("predict", "runs/reviews", "new.csv").stdout
 
 
@@ -91,6 +92,25 @@ def test_a_folder_that_is_not_this_runs_is_left_alone(reviews):
     recipe.write_text(edited := recipe.read_text() + "seed: 4\n")
     assert "was edited" in reviews.refusal("fit", "reviews.csv", *QUICK)
     assert recipe.read_text() == edited
+
+
+def test_a_run_is_not_saved_among_the_class_folders(project):
+    for number in range(8):
+        (project / f"docs/{'ab'[number % 2]}").mkdir(parents=True, exist_ok=True)
+        (project / f"docs/{'ab'[number % 2]}/{number}.txt").write_text(f"some words about thing {number}")
+    assert "inside its input" in project.refusal("fit", "docs", "--out", "docs/run")
+
+
+def test_a_frame_continues_its_own_run_and_no_other(tmp_path):
+    def rows(topic, count):
+        return [{"text": f"{topic} is {mood} {n}", "label": mood} for n in range(count) for mood in ("good", "bad")]
+
+    settings = {"models": "naive_bayes", "workers": 1, "out": tmp_path / "run", "verbose": False}
+    atc.fit(rows("the road", 10), **settings)
+    with pytest.raises(atc.AtcError, match="another table"):
+        atc.fit(rows("the house", 10), **settings)
+    atc.fit(rows("the road", 12), **settings)
+    assert RunFolder(tmp_path / "run").manifest().rows == 24
 
 
 def test_twenty_rows_with_a_lone_class_fit(reviews):

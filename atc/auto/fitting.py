@@ -65,6 +65,9 @@ class Fitting:
         ):
             name = re.sub(r"[^\w.\- ]", "_", request.table.resolve().parent.name).lstrip(" -.")
         name = name[:70].strip() or "table"
+        for path in filter(None, (request.table, request.test)):
+            if path.resolve() in (out or Path("runs", name)).resolve().parents:
+                raise AtcError(f"The run would be saved inside its input, {path}. Choose an --out outside it.")
         if out is None:
             places = (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
             out = next(place for place in places if not self._obstacle(place))
@@ -135,9 +138,16 @@ class Fitting:
                 data["train"] if isinstance(data["train"], str) else data["train"]["path"] for data in (theirs, ours)
             ]
             moved = Path(paths[0]).name == Path(paths[1]).name and not (out / paths[0]).exists()
-            if (paths[0] == paths[1] or moved) and theirs["label"] == ours["label"]:
+            if (paths[0] == paths[1] or moved) and theirs["label"] == ours["label"] and self._is_like_its_copy(out):
                 return None
         return "holds a run on another table or label"
+
+    def _is_like_its_copy(self, out: Path) -> bool:
+        """A table from memory has no path to be known by, so it must share most of the rows that the run kept."""
+        if (table := self._request.table) not in self._request.copied:
+            return True
+        kept, rows = (set(path.read_bytes().splitlines()) for path in (out / table.name, table))
+        return 2 * len(kept & rows) > len(kept)
 
     def run(self) -> None:
         models = candidate_models(self._data, self._classes, self._options.models)

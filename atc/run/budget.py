@@ -102,7 +102,7 @@ class Scheduler:
     def _skip_the_rest(self) -> None:
         for name in (name for name in self.trainer.entries if name not in self.trainer.outcomes):
             cause = "the time budget ran out" if self._plan.finished else "the run was stopped"
-            if seconds := self._prices.get(self._keys[name]):
+            if self._plan.finished and (seconds := self._prices.get(self._keys[name])):
                 cause = f"it needs about {max(1, seconds):,.0f} s, more than the time budget had left"
             self.trainer.give_up(name, Skip(cause))
 

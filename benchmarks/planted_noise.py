@@ -10,7 +10,7 @@ arguments.add_argument("--share", type=float, default=0.1)
 options = arguments.parse_args()
 restart_as_a_worker()
 reviews, random = Reviews(options), np.random.default_rng(0)
-task, train = reviews.task, reviews.split.train
+task, train = reviews.task, np.append(reviews.split.train, reviews.split.dev)
 
 planted = np.zeros(task.labels.shape, bool)
 planted[train] = (random.random(planted[train].shape) < options.share) & (task.labels[train] >= 0)
@@ -21,7 +21,7 @@ print(f"{planted.sum():,} of {(task.labels[train] >= 0).sum():,} training labels
 print("| Labels | `denoise` | Dropped | Of the planted, found | Of the dropped, planted | Held-out macro-F1 |")
 print("|---|---|---|---|---|---|")
 for name, labels, denoise in (("planted", noisy, True), ("planted", noisy, False), ("as given", task.labels, True)):
-    model = reviews.fit(reviews.model(options.model, denoise=denoise), labels)
+    model = reviews.fit(reviews.model(options.model, denoise=denoise, validations=0), labels)
     found = sum(planted[np.searchsorted(task.rows, row), head] for row, head in model.doubted)
     shares = f"{found / planted.sum():.1%} | {found / max(1, len(model.doubted)):.1%}"
     shares = shares if denoise and labels is noisy else "|"

@@ -11,7 +11,6 @@ data:
   language: en
 
 metric: accuracy
-folds: 5
 ensembles: [mean, weighted, greedy]
 
 tuning:
@@ -32,4 +31,4 @@ models:
   syntax_attention:
     params: *words
   finetune:
-    params: {encoder: roberta, layers: 3, epochs: 3, learning_rate: 2.0e-4, head_rate: 5, batch_size: 768, validations: 0}
+    params: {encoder: roberta, layers: 2, epochs: 2, learning_rate: 2.0e-4, head_rate: 5, batch_size: 768, validations: 0}

@@ -144,6 +144,18 @@ def test_a_class_of_one_or_two_rows_is_neither_favoured_nor_shunned(rows):
     assert any(rule.biases)
 
 
+def test_a_rare_label_gets_a_low_threshold_only_if_the_model_finds_it():
+    given = {}
+    for signal in (0.05, 1.5):
+        parts = [calibrated(seed, [0.98, 0.02], 300, signal) for seed in range(28)]
+        truth = Truth(heads_of(*[2] * 28), np.hstack([part.labels for part, _ in parts]), np.arange(300))
+        proba = np.hstack([proba for _, proba in parts])
+        rule = MACRO_F1.pick(truth, proba)
+        given[signal] = np.less(rule.thresholds, 0.5).mean()
+        assert rule.decide(truth.heads, proba).sum() < 2 * truth.labels.sum()
+    assert given[0.05] < 0.2 < 0.7 < given[1.5]
+
+
 def test_a_joined_column_that_is_never_empty_always_gets_its_nearest_label():
     heads = atc.Heads(atc.Head(name, ("", name), "tags", ";") for name in "ab")
     proba = np.array([[0.7, 0.3, 0.9, 0.1], [0.1, 0.9, 0.1, 0.9]], np.float32)

@@ -11,6 +11,9 @@ BINS = 400
 _FLOOR = np.float32(1e-7)
 # In units of a kernel density estimate's usual bandwidth. Wider suits normal scores better, and skewed ones worse.
 _SMOOTHING = 0.6
+_LOW_PRECISION = 0.25
+# The G statistic at the 1% level; a laxer one would often be met by the best of many thresholds.
+_SIGNIFICANT = 6.63
 
 
 def threshold_curve(truth: Truth, proba: Probabilities, head: int) -> tuple[Scores, Confusion]:
@@ -34,13 +37,27 @@ def pick_threshold(
 ) -> tuple[float, Confusion]:
     """The threshold where the smoothed curve is highest, and its tables. Among equals, the one nearest one half.
 
-    The raw curve's peak follows a few rows, and does worse on new ones. Both classes must occur.
+    The raw curve's peak follows a few rows, and does worse on new ones. Both classes must occur, and the head's own
+    table in `confusions` is that of one half, which stays if the best threshold only guesses.
     """
     cuts, curve = threshold_curve(truth, proba, head)
     gains = _smoothed(metric.of_one_head(confusions, head, curve), _bandwidth(np.diff(curve.counts[..., 0], axis=0)))
     best = np.flatnonzero(gains >= gains.max() - 1e-9)
     chosen = best[np.abs(cuts[best] - 0.5).argmin()]
+    if cuts[chosen] < 0.5 and _guesses(curve.counts[chosen]):
+        return 0.5, confusions[head]
     return float(cuts[chosen]), Confusion(curve.counts[chosen], curve.by_dialogue[chosen])
+
+
+def _guesses(counts: Scores) -> bool:
+    """Whether a table's yeses are nearly all wrong, and not clearly better than as many given at random.
+
+    An F-score rewards such guessing: for a label that the model cannot find, it is highest when every row gets it.
+    """
+    if counts[1, 1] >= _LOW_PRECISION * counts[:, 1].sum():
+        return False
+    chance, seen = np.outer(counts.sum(1), counts.sum(0)) / counts.sum(), counts > 0
+    return bool(counts[1, 1] <= chance[1, 1] or 2 * counts[seen] @ np.log(counts[seen] / chance[seen]) < _SIGNIFICANT)
 
 
 def _bandwidth(counts: Scores) -> float:

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from atc.ensemble.trust import Trust
@@ -14,6 +15,8 @@ _SHOWN_ROWS = 10
 _SHOWN_WIDTH = 130
 # With fewer answers than this, abstaining is of no use, and their precision is mostly chance.
 _USEFUL_SHARE = 0.05
+# A cutoff that is just right falls a little short on new rows half the time.
+_NEAR_POINTS = 1
 # How to count one row of each kind, and several.
 _COUNTED = {
     WRONG: ("row has a label that may be wrong", "rows have a label that may be wrong"),
@@ -30,7 +33,7 @@ def advice(run: Run) -> list[str]:
     lines = [*["The same command with a larger --time-budget continues the work."] * late, ""]
     if trust := run.manifest.trust:
         lines += _abstention(trust, "cells" if len(run.heads.columns) > 1 else "rows")
-        lines.append(f"Confidence is within {100 * trust.calibration_error:.1f} points of accuracy, on average.")
+        lines += _calibration(run, trust)
     if counts := Audit(run).counts:
         lines += ["", f"To check the data: atc audit {shlex.quote(str(run.folder.path))}"]
         lines += [f"  {count:,} {_COUNTED[kind][count > 1]}" for kind, count in counts.items()]
@@ -42,10 +45,27 @@ def _abstention(trust: Trust, what: str) -> list[str]:
     useful = [level for level in trust.abstention if level.percent <= 95 and level.answered >= _USEFUL_SHARE]
     lines = [] if useful and useful[-1].percent == 95 else [f"At 95% precision, almost no {what} are answered."]
     for level in useful[-1:]:
-        lines.append(
-            f"At {level.percent}% precision, {level.answered:.0%} of {what} are answered ({level.right:.1%} correctly)."
-        )
+        answered, right = f"{level.answered:.0%} of {what} are answered", level.right or 0
+        if 100 * right < level.percent - _NEAR_POINTS:
+            lines.append(f"{level.percent}% precision is missed: aiming at it, {answered}, only {right:.1%} correctly.")
+        else:
+            lines.append(f"At {level.percent}% precision, {answered} ({right:.1%} correctly).")
     return lines
+
+
+def _calibration(run: Run, trust: Trust) -> list[str]:
+    """With many labels a small gap comes easily: whole sets are seldom right, and absent labels nearly always."""
+    heads, lines = run.heads, []
+    joined = [own for own in heads.columns.values() if heads[own[0]].column]
+    if joined:
+        labels, predicted = run.results.oof.truth.labels, run.results.oof.predicted["stack"]
+        right = np.concatenate([(labels == predicted)[labels[:, own[0]] >= 0][:, own].all(1) for own in joined]).mean()
+        lines.append(f"Confidence is the chance that a whole set of labels is right, as {right:.0%} of the sets are.")
+        if right < _USEFUL_SHARE:
+            return [*lines, "So it says little here: `atc predict --proba` gives each label's probability."]
+    elif len(heads) > 1 and all(head.size == 2 for head in heads):
+        lines.append("Each label of a row is a cell, so a label that is rightly left out counts as a right answer.")
+    return [*lines, f"Confidence is within {100 * trust.calibration_error:.1f} points of accuracy, on average."]
 
 
 def audit_sheets(audit: Audit, path: Path) -> list[Sheet]:

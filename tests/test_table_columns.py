@@ -92,7 +92,6 @@ def chosen(roles):
         ("id=code,comment_text=long,toxic=bit,threat=bit", "text: comment_text; label: toxic, threat; id: id"),
         ("text=long,bug=tick,praise=tick", "text: text; label: bug, praise"),
         ("text=long,food=scale,wait_time=scale,price=scale", "text: text; label: food, wait_time, price"),
-        ("text=long,genre=other,a=bit,b=bit,c=bit,d=bit", "text: text; label: a, b, c, d"),
         ("qid1=serial,question1=short,question2=short,same=bit", "text: question1; label: same; pair: question2"),
         ("sentence1=thrice,sentence2=short,label=other", "text: sentence1; label: label; pair: sentence2"),
         ("hypothesis=short,premise=thrice,label=other", "text: premise; label: label; pair: hypothesis"),
@@ -119,6 +118,9 @@ def test_usual_tables_need_no_option(columns, expected, size):
         ("subject=short,body=long,priority=other,category=class", 'could be "category" or "priority".*--label'),
         ("text=long,stars=stars,useful=turn,funny=count", "--label"),
         ("text=long,sentiment=bit,verified=bit", '"sentiment" or "verified"'),
+        ("Nachricht=long,Abteilung=class,mobil=bit,neu=bit,vip=bit", '"Abteilung" or "mobil"'),
+        ("text=long,genre=other,a=bit,b=bit,c=bit,d=bit", '"genre" or "a"'),
+        ("text=long,group=pairs,source=other", '"source" or "group"'),
         ("text=long,label=class,target=bit", '"label" or "target"'),
         ("id=serial,text=long,date=date", "no column looks like the label.*--label"),
         ("id=serial,label=class", "no column looks like the text.*--text"),
@@ -197,6 +199,9 @@ def test_a_term_inside_its_text_is_a_target(end, span):
         (["物流、价格", "物流", "价格"], "、"),
         (["3 12", "3", "12"], " "),
         (["Food, drinks", "Travel", "Home, garden"], None),
+        (["Yes, definitely", "Yes, probably", "No, probably", "No, definitely"], None),
+        (["Yes, often", "Yes, once", "Yes", "No, often", "No, once", "Unsure"], None),
+        (["a, b", "a, c", "b, c"], ","),
         (["a/b", "a", "b"], None),
         (["very good", "good", "very bad", "bad"], None),
         (["4,5", "4", "5"], None),
@@ -204,9 +209,54 @@ def test_a_term_inside_its_text_is_a_target(end, span):
 )
 def test_a_separator_is_told_from_a_mark_inside_a_class(labels, separator):
     source = column_table("t.csv", {"text": table("text=long")["text"], "label": (labels * 20)[:60]})
-    assert inferred(source).separator == separator
+    roles = inferred(source)
+    assert roles.separator == separator
+    assert any("--separator none" in notice for notice in roles.notices) == bool(separator)
+    told = Roles(source, {}, separator_given=True)
+    told.infer()
+    assert not told.notices
 
 
 def test_targets_that_never_share_a_row_are_not_taken_for_one():
     columns = {"text": table("text=long")["text"], "a": [0, 1, "", ""] * 15, "b": ["", "", 0, 1] * 15}
     assert inferred(column_table("t.csv", columns)).keys["label"] == ["a", "b"]
+
+
+def beside_a_body(name, pattern, share):
+    """A column that follows the pattern in that share of the rows."""
+    labels = ["card_arrival", "age_limit", "top_up"] * 20
+    column = [
+        f"{pattern.format(code=label, words=label.replace('_', ' ').title(), tag='XYZ'[n % 3] * 3)} {text}"
+        if n < share * 60
+        else text
+        for n, (label, text) in enumerate(zip(labels, table("text=short")["text"], strict=True))
+    ]
+    return inferred(column_table("t.csv", {name: column, "body": table("text=long")["text"], "label": labels}))
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "share", "used", "noticed"),
+    [
+        ("title", "{words} -", 1, False, True),
+        ("subject", "[{tag}]", 1, False, True),
+        ("notes", "filed under {code}", 0.8, False, True),
+        ("notes", "filed under {words}", 0.6, False, True),
+        ("subject", "{code}", 0.3, False, True),
+        ("subject", "{words}", 0.7, True, True),
+        ("subject", "{words}", 0.4, True, False),
+        ("subject", "{tag}", 0.8, True, False),
+    ],
+)
+def test_a_leak_is_told_from_an_informative_text(name, pattern, share, used, noticed):
+    roles = beside_a_body(name, pattern, share)
+    assert (name in roles.keys["text"], bool(roles.notices)) == (used, noticed)
+
+
+def test_a_large_family_outweighs_another_candidate_with_a_notice():
+    roles = inferred(table("text=long,genre=other," + ",".join(f"is {name}=bit" for name in "abcdefghij")))
+    assert len(roles.keys["label"]) == 10
+    assert '"genre" could also be the label' in roles.notices[0]
+
+
+def test_a_group_is_the_label_where_nothing_else_could_be():
+    assert chosen(inferred(table("text=long,group=pairs"))) == "text: text; label: group"

@@ -14,7 +14,9 @@ from atc.data import table as tables
 from atc.data.output import Output, as_text
 from atc.data.readers import read_table
 from atc.data.readers.typed import frame_table
+from atc.data.task import load_task
 from atc.errors import AtcError
+from atc.recipe.load import recipe_from
 
 ROWS = [["我们今天去哪里吃饭，你说呢", "NA"], ['a 5" disk, twice', "null"], ["这个笑话真的一点也不好笑", "1"]]
 
@@ -331,3 +333,57 @@ def test_a_workbook_holds_no_formula_and_changes_no_cell():
     cells = openpyxl.load_workbook(io.BytesIO(content)).active[2]
     assert [cell.value for cell in cells] == [*texts, -1, 0.25]
     assert {cell.data_type for cell in cells} == {"s", "n"}
+
+
+@pytest.mark.parametrize("separator", ",;|")
+@pytest.mark.parametrize("last", [4, 9])
+@pytest.mark.parametrize("other", ["label", "id"])
+def test_a_pair_of_bare_quotes_merges_no_rows(tmp_path, separator, last, other):
+    texts = ['"' * (n == 3) + f"some text {n}" + '"' * (n == last) for n in range(12)]
+    rows = [[text, "ab"[n % 2]] if other == "label" else [str(n), text] for n, text in enumerate(texts)]
+    header = ["text", "label"] if other == "label" else ["id", "text"]
+    table = read_table(written(tmp_path, "\n".join(map(separator.join, [header, *rows]))))
+    assert (table.rows, table.lines) == (rows, [*range(2, 14)])
+
+
+@pytest.mark.parametrize(
+    ("text", "other", "notices"),
+    [("Hi\nthanks, Bo", "fine", 0), ("I paid\n1,000", "well, fine", 0), ("Hi\nno, sir\nbye, Bo", "fine", 1)],
+)
+def test_quoted_lines_as_wide_as_rows_stay_one_cell(tmp_path, text, other, notices):
+    rows = [["1", other], ["1", text], ["0", "bad"]]
+    table = read_table(written(tmp_path, saved([["label", "text"], *rows])))
+    assert (table.rows, len(table.notices)) == (rows, notices)
+
+
+def with_test(tmp_path, test):
+    """A task whose training table has no header."""
+    train = written(tmp_path, saved([[f"this is text number {n}", "ab"[n % 2]] for n in range(12)]), "train.csv")
+    data = {"train": str(train), "test": str(written(tmp_path, test)), "text": "column1", "label": "column2"}
+    return load_task(recipe_from({"name": "t", "data": data, "models": {"naive_bayes": {}}}, "test", tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("test", "message"),
+    [
+        ("id,text\n0,where is my card\n1,it is late again\n", "line 1: this is a header"),
+        ("text\nwhere is my card\nit is late again\n", "line 1: this is a header"),
+        ("Nr,Nachricht\n0,where is my card\n1,it is late again\n", "line 1: this is a header"),
+        ("0,where is my card\n1,it is late again\n", "text seems to be in column2"),
+        ("a,where is my card\nb,it is late again\n", "text seems to be in column2"),
+    ],
+)
+def test_columns_known_by_position_are_not_mistaken_in_new_rows(tmp_path, test, message):
+    with pytest.raises(AtcError, match=message):
+        with_test(tmp_path, test)
+
+
+@pytest.mark.parametrize("test", ["my card\nlate\n", "my card,a\nlate,b\n", "id,column1\n0,my card\n1,late\n"])
+def test_new_rows_for_a_table_without_a_header(tmp_path, test):
+    assert with_test(tmp_path, test).test.corpus.text == ["my card", "late"]
+
+
+def test_a_test_table_whose_label_has_another_name_gets_a_notice(tmp_path):
+    task = with_test(tmp_path, "column1,gold\nmy card,a\nlate,b\n")
+    assert task.test_labels is None
+    assert 'not scored, as it has no labels in "column2". If they are in another column (gold)' in task.notices[-1]

@@ -16,6 +16,8 @@ from atc.recipe.schema import Columns
 # More distinct numbers, dates or codes than this are a measurement rather than a scale.
 _SCALE = 12
 _LEAST_GROUPS = 20
+_LARGE_FAMILY = 10
+_OFTEN = 0.5
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Roles:
     keys: dict[str, Any]
     test: Table | None = None
     notices: list[str] = field(default_factory=list)
+    separator_given: bool = False
 
     def __post_init__(self) -> None:
         table = self.table
@@ -52,6 +55,8 @@ class Roles:
         main = min(texts, key=_importance)
         self._target(main)
         self.keys["label"] = self.keys.get("label") or [profile.name for profile in self._labels(texts)]
+        if "group" not in self._given and self.keys.get("group") in self.keys["label"]:
+            del self.keys["group"]
         if "text" not in self.keys:
             self._choose_texts([text for text in texts if text.name not in self._taken])
         if self._is_plain:
@@ -61,6 +66,12 @@ class Roles:
         if "id" not in self.keys and ids:
             self.keys["id"] = min(ids, key=lambda profile: normal(profile.name) != "id").name
         self._review(main)
+        if not self.separator_given:
+            self.notices += [
+                f'"{label.name}" seems to join several labels in a cell. If a cell is one class, pass --separator none.'
+                for label in self._of("label")
+                if label.separator
+            ]
 
     @property
     def separator(self) -> str | None:
@@ -165,14 +176,19 @@ class Roles:
             if not is_named(profile.name, "time", "record")
             and (not likely or profile.is_language or len(profile.classes) <= _SCALE)
         ]
-        found = named or list(dict.fromkeys([*likely, *rivals])) or [p for p in varied if not is_named(p.name, "time")]
+        # With no better candidate, a column named "group" may hold the classes.
+        spare = [] if "group" in self._given else self._of("group")
+        unlikely = [profile for profile in [*varied, *spare] if not is_named(profile.name, "time")]
+        found = named or list(dict.fromkeys([*likely, *rivals])) or unlikely
         if found and all(one.mirrors(found[0]) for one in found[1:]):
             return [max(found, key=lambda profile: (profile in likely, profile.is_language))]
         if not named and len(alike := _alike(others)) > 1:
-            # Among a few columns one odd one may be the label; beside a whole family it is a note.
+            # Among a few columns one odd one may be the label; beside a large or well-named family it is a note.
             odd = [profile for profile in found if profile not in alike]
             members = [profile for profile in alike if profile in likely]
-            if len(alike) >= 3 * len(odd) and (members == alike or not likely or (len(alike) > 3 and not odd)):
+            enough = len(alike) >= (3 if members == alike else _LARGE_FAMILY) * len(odd)
+            if enough and (members == alike or not likely or (len(alike) > 3 and not odd)):
+                self.notices += [f'"{p.name}" could also be the label. If it is, name it with --label.' for p in odd]
                 return alike
         # In a small table, a label's values may hardly repeat.
         rest = [p for p in others if p.counts and not p.is_unique and not is_named(p.name, "id", "split", "time")]
@@ -209,8 +225,13 @@ class Roles:
         paired = any(_is_pair(text, other) or _is_pair(other, text) for other in texts if other is not text)
         # Telling words are no leak in what is plainly the thing to classify.
         plain = is_named(text.name, "heading") or text_rank(text.name) < 2 or (paired and not is_answer)
-        if any(text.states(label) or (not plain and text.gives_away(label)) for label in self._of("label")):
-            return "gives the label away"
+        # But one word that settles every row is a tag, unless it stands in the body or in one of a pair.
+        is_body = text is min(texts, key=_importance) and not is_named(text.name, "heading")
+        exempt = plain and (is_body or paired)
+        for label in self._of("label"):
+            spelled = text.states(label) if plain or is_body else text.states(label, _OFTEN)
+            if spelled or (not exempt and text.gives_away(label, one_word=plain)):
+                return "gives the label away"
         if is_named(text.name, "afterwards") or (is_answer and not paired):
             return "may have been written once the label was known"
         return None
@@ -234,7 +255,9 @@ class Roles:
             for role in ("start", "end"):
                 drop(role, "does not point at the target")
         for text in self._of("text", "pair", "speaker"):
-            if any(map(text.states, labels)):
+            tagged = is_named(text.name, "heading") and any(text.gives_away(one, one_word=True) for one in labels)
+            often = text is not main and any(text.states(label, _OFTEN) for label in labels)
+            if tagged or often or any(map(text.states, labels)):
                 self.notices.append(f'"{text.name}" seems to give the label away, so scores may not hold on new rows.')
 
     def _has_spans(self) -> bool:

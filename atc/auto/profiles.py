@@ -14,6 +14,19 @@ _SENTENCE_WORDS = 3.5
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")
 
 
+def _spaced(text: str) -> str:
+    return " ".join(re.sub(r"[_\-./]", " ", text).split())
+
+
+def _are_qualified(cells: list[str]) -> bool:
+    """Whether what follows a comma only ever qualifies what comes first, as in "Yes, probably" and "No, probably"."""
+    rows = [parts for cell in cells if (parts := [*map(canonical, split_labels(cell, ","))])]
+    firsts, later = {parts[0] for parts in rows}, {part for parts in rows for part in parts[1:]}
+    alone = {parts[0] for parts in rows if len(parts) == 1}
+    optional = any(len(parts) > 1 and parts[0] in alone for parts in rows)
+    return firsts.isdisjoint(later) and (len(later) > 1 or not optional)
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
     name: str
@@ -99,6 +112,8 @@ class Profile:
             sets = {frozenset(map(canonical, split_labels(cell, separator))) for cell in cells}
             uses = Counter(part for parts in sets for part in parts)
             joined = {part for parts in sets if len(parts) > 1 for part in parts}
+            if separator == "," and _are_qualified(cells):
+                continue
             if joined and sum(uses[part] > 1 for part in joined) >= 0.6 * len(joined):
                 return separator
         return None
@@ -117,25 +132,36 @@ class Profile:
     def _beside(self, label: "Profile") -> list[tuple[str, str]]:
         return [(cell, name) for cell, name in zip(self.sample, label.sample, strict=True) if name]
 
-    def states(self, label: "Profile") -> bool:
-        """Whether it is the label in other words, or spells it out wherever it is filled."""
+    def states(self, label: "Profile", share: float = 0.9) -> bool:
+        """Whether it is the label in other words, or spells it out in over that share of its filled cells."""
         rows = [(cell, name) for cell, name in self._beside(label) if cell]
         if 1 < len(set(rows)) == len(dict(rows)) == len({name for _, name in rows}) <= len(rows) / 2:
             return True
-        names = [name for name, _ in Counter(name for _, name in rows).most_common(20) if len(name.encode()) > 2]
-        spelled = sum(len(name.encode()) > 2 and name in cell for cell, name in rows)
-        if len(names) < 2 or spelled <= 0.9 * len(rows):
+        # Nobody writes "card_arrival" unless copying the label.
+        if sum("_" in name and name in cell for cell, name in rows) > 0.1 * len(rows):
+            share = 0.1
+        spaced = {name: _spaced(name) for name in {name for _, name in rows}}
+        rows = [(self._spaced_cells[cell], spaced[name]) for cell, name in rows]
+        sizes = Counter(name for _, name in rows if len(name.encode()) > 2)
+        spelled = Counter(name for cell, name in rows if name in sizes and name in cell)
+        if len(sizes) < 2 or spelled.total() <= share * len(rows):
             return False
+        names = [name for name, _ in sizes.most_common(20)]
         # "not spam" holds "spam", which says nothing against it.
-        others = sum(other in cell and other not in name for cell, name in rows for other in names)
-        return others < 0.1 * len(rows) * len(names)
+        others = Counter(other for cell, name in rows for other in names if other in cell and other not in name)
+        everyday = sum(spelled[name] for name in names if others[name] > 0.3 * (len(rows) - sizes[name]))
+        return others.total() < 0.1 * len(rows) * len(names) and spelled.total() - everyday > share * len(rows)
+
+    @cached_property
+    def _spaced_cells(self) -> dict[str, str]:
+        return {cell: _spaced(cell) for cell in self.sample}
 
     @cached_property
     def _marks(self) -> dict[str, set[str]]:
         return {cell: {cell, *re.findall(r"\w+", cell), *_UNSPACED.findall(cell)} for cell in self.sample}
 
-    def gives_away(self, label: "Profile") -> bool:
-        """Whether a few words for each class settle the label, or being filled at all settles one class."""
+    def gives_away(self, label: "Profile", *, one_word: bool = False) -> bool:
+        """Whether a few words (or one) for each class settle the label, or being filled at all settles one class."""
         rows = self._beside(label)
         sizes = Counter(name for _, name in rows)
         if len(sizes) < 2:
@@ -146,8 +172,9 @@ class Profile:
                 return True
         totals = Counter(mark for cell, _ in rows for mark in self._marks[cell])
         counts = Counter((mark, name) for cell, name in rows for mark in self._marks[cell])
+        least = 0.95 if one_word else 0.15
         telling = {
-            mark for (mark, name), count in counts.items() if count >= max(3, 0.15 * sizes[name], 0.98 * totals[mark])
+            mark for (mark, name), count in counts.items() if count >= max(3, least * sizes[name], 0.98 * totals[mark])
         }
         marked = Counter(name for cell, name in rows if not telling.isdisjoint(self._marks[cell]))
         # Where all classes but one have marks, the lack of any marks the last.

@@ -1,5 +1,6 @@
 """Turn a table into a corpus."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -14,6 +15,7 @@ from atc.data.spans import read_parses, read_targets
 from atc.data.table import Table
 from atc.data.texts import Corpus, Rows
 from atc.data.words import Segmenter
+from atc.errors import AtcError
 from atc.recipe.schema import Columns, Context
 
 
@@ -59,8 +61,10 @@ class Reading(NamedTuple):
     segmenter: Segmenter
 
 
-def build_dataset(table: Table, reading: Reading) -> Dataset:
+def build_dataset(table: Table, reading: Reading, *, training: bool = False) -> Dataset:
     columns = reading.columns
+    if not training:
+        _refuse_shifted(table, columns)
     order, dialogue = _turn_order(table, columns)
 
     @cache
@@ -86,6 +90,30 @@ def build_dataset(table: Table, reading: Reading) -> Dataset:
         parse=read_parses(table, columns.parse, raw, tidy) if columns.parse and columns.parse in table else None,
     )
     return Dataset(table, corpus, order)
+
+
+def _refuse_shifted(table: Table, columns: Columns) -> None:
+    """Without a header, only the cells can show that ids or labels stand where the training table had its text."""
+    if not all(re.fullmatch(r"column\d+", name) for name in table.columns):
+        return
+    sample = table.select(range(0, len(table.rows), 1 + len(table.rows) // 500))
+
+    def size(name: str) -> int:
+        return len("".join(sample[name]).encode())
+
+    def repeats(name: str) -> bool:
+        return len(set(sample[name])) <= len(sample.rows) / 2
+
+    def is_spaced(name: str) -> bool:
+        return any(len(cell.split()) > 1 or not cell.isascii() for cell in sample[name])
+
+    others = [name for name in table.columns if name not in columns.inputs and is_spaced(name) and not repeats(name)]
+    for name in filter(None, (*columns.text, columns.pair)):
+        if others and (repeats(name) or not is_spaced(name)) and size(other := max(others, key=size)) > 2 * size(name):
+            raise AtcError(
+                f"{table.name} has no header, and its text seems to be in {other}, but the training table's was in "
+                f"{name}. Order the columns as in training, or add a header that calls the text {name}."
+            )
 
 
 def _turn_order(table: Table, columns: Columns) -> tuple[Rows, list[int] | None]:

@@ -57,7 +57,7 @@ def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
             raise loaded.origins.error(("data", "positive"), f"needs two classes, but there are {count}.")
         columns = Columns(**data.model_dump(include=set(Columns.model_fields)))
         reading = Reading(columns, recipe.context, data.language, recipe.cleaning.simplify, _segmenter(loaded))
-        train = build_dataset(table, reading)
+        train = build_dataset(table, reading, training=True)
         reading = reading._replace(language=train.corpus.language)
         if not any(train.corpus.text):
             raise loaded.origins.error(("data", "text"), f"names a column that is empty in {table.name}.")
@@ -79,6 +79,11 @@ def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
                 test_labels = join_labels(test, table, data.id, heads)
             elif any(name in table and "".join(table[name]).strip() for name in data.label):
                 test_labels = read_labels(test, heads)
+            elif others := [name for name in table.columns if name and name not in train.table]:
+                notices.append(
+                    f'{table.name} is predicted but not scored, as it has no labels in "{data.label[0]}". '
+                    f"If they are in another column ({', '.join(others[:12])}), give it the training table's name."
+                )
             if test_labels is not None:
                 notices += unseen_notice(table, heads, test_labels)
                 test_labels = None if (test_labels < 0).all() else test_labels

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from atc.data.readers.layout import HEADER_SEARCH_ROWS, named_header
 from atc.data.table import MAX_BYTES, Row
@@ -66,9 +66,57 @@ def _layout(lines: list[str], names: set[str]) -> tuple[str, int]:
     return separator, fits[separator][-1]
 
 
-def delimited_rows(name: str, text: str, names: set[str]) -> list[Row]:
+def delimited_rows(name: str, text: str, names: set[str], notices: list[str] | None = None) -> list[Row]:
     lines = io.StringIO(text, newline="").readlines()
     separator, width = _layout(lines, names)
+    rows = _parsed(name, text, lines, separator, width)
+    if '"' not in text or len(rows) == len(lines):
+        return rows
+    breaks = {line: len(re.findall(r"\r\n?|\n", ",".join(cells))) for line, cells in rows}
+    single = [(line, cells) for line, cells in rows if not breaks[line] and len(cells) == width]
+    known = [{cell.strip() for cell in column} - {""} for column in zip(*(cells for _, cells in single), strict=True)]
+    wrapped = re.compile(rf'(^|[{separator}])"[^"]*"([{separator}\r\n]|$)')
+    quotes = any(wrapped.search(lines[line - 1]) for line, _ in single)
+    parted: list[Row] = []
+    doubts = []
+    for line, cells in rows:
+        inside = _rows_inside(lines, line, breaks[line], separator, width)
+        # Two lines fit by chance too easily in a file that does quote its cells.
+        if len(inside) > (2 if quotes else 1) and _fit_columns(inside, known):
+            parted += inside
+        else:
+            parted.append((line, cells))
+            doubts += [line] * (len(inside) > 2 and not quotes)
+    if doubts and notices is not None:
+        notices.append(
+            f"{name}, line {doubts[0]}: quotes join {breaks[doubts[0]] + 1} lines into one row, though each could be "
+            f"a row. If they are rows, remove the opening quote. Such places: {len(doubts):,}."
+        )
+    return parted
+
+
+def _rows_inside(lines: list[str], first: int, breaks: int, separator: str, width: int) -> list[Row]:
+    """The lines of a row with line breaks, if each is as wide as a row: a pair of bare quotes may have merged them."""
+    inside = []
+    for line in range(first, min(first + breaks, len(lines)) + 1) if breaks else ():
+        if lines[line - 1].replace(separator, "").strip():
+            if len(cells := _loose(lines[line - 1], separator)) != width:
+                return []
+            inside.append((line, cells))
+    return inside
+
+
+def _fit_columns(inside: list[Row], known: list[set[str]]) -> bool:
+    """Whether some column of these lines holds the labels of other rows, or counts on as ids do."""
+    for column, values in zip(zip(*(cells for _, cells in inside), strict=True), known, strict=False):
+        cells = [cell.strip() for cell in column]
+        steps = (a.isdecimal() and len(a) < 20 and str(int(a) + 1) == b for a, b in pairwise(cells))
+        if sum(cell in values for cell in cells) > 2 / 3 * len(cells) or all(steps):
+            return True
+    return False
+
+
+def _parsed(name: str, text: str, lines: list[str], separator: str, width: int) -> list[Row]:
     strays: list[int] = []
     # In a single column, `""` is an empty text rather than an empty row.
     rows = list(_rows(lines, separator, strays, keep_empty=width == 1))

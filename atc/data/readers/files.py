@@ -73,7 +73,7 @@ def _file_table(
     elif bare and suffix not in _TABLES and not _has_columns(name, text, names):
         table = line_table(name, text, bare)
     else:
-        table = assemble(name, delimited_rows(name, text, names), names, header)
+        table = assemble(name, delimited_rows(name, text, names, notices), names, header)
     return replace(table, encoding=decoded.encoding, notices=[*notices, *table.notices])
 
 

@@ -74,6 +74,26 @@ def guess_header(rows: Sequence[Row]) -> tuple[int, bool]:
     return next((position for position, cells in first if len(cells) == width), 0), False
 
 
+def _refuse_header(name: str, rows: Sequence[Row]) -> None:
+    """A plain header would be read as a row, and says that the columns may stand in another order."""
+    position, guessed = guess_header(rows)
+    line, top = rows[position]
+    body = [cells for _, cells in rows[position + 1 : position + 200] if len(cells) == len(top)]
+    if not (guessed and body and all(map(_could_name, top))):
+        return
+    if all(is_named(cell) for cell in top if cell.strip()) or any(
+        all(map(_NUMBER.fullmatch, column))
+        or (is_named(cell, "text") and len("".join(column)) > 2 * len(cell) * len(column))
+        for cell, column in zip(top, zip(*body, strict=True), strict=True)
+        if cell.strip()
+    ):
+        raise AtcError(
+            f"{name}, line {line}: this is a header ({', '.join(top[:12])}), but the columns are named by position, as "
+            "in a training table without one. In this header, call each column what it was called in training: "
+            "column1, column2 and so on."
+        )
+
+
 def _is_totals(last: list[str], others: Sequence[list[str]]) -> bool:
     """Whether a row says "Total" and adds up a column. A sum that its column also holds may be a label."""
 
@@ -95,6 +115,8 @@ def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -
     if header is None and (found or names):
         # Where the names are not found, taking the first row for the header shows the user what is there instead.
         header = bool(found) or not all(re.fullmatch(r"column\d+", one) for one in names)
+        if not header:
+            _refuse_header(name, rows)
     if not (found and header):
         position, guessed = guess_header(rows)
         header = guessed if header is None else header

@@ -13,6 +13,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import xlsxwriter
 from project import FILLER, Project, parse_csv
 from python_calamine import CalamineWorkbook
 from rich.cells import cell_len
@@ -174,6 +175,48 @@ def test_the_sheet_keeps_text_as_text_and_is_never_replaced_once_corrected(desk,
     sheet.write_text(corrected := sheet.read_text("utf-8").rstrip("\n") + "007\n", "utf-8")
     assert "holds corrections" in atc(desk, "audit", "run", "-o", sheet, status=2)
     assert sheet.read_text("utf-8") == corrected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"row,finding,suggested,corrected\n1,a,b,\n2,a,b,c,ask again\n",
+        b"row,finding,suggested,corrected,note\n1,a,b,,ask again\n",
+        b"row,finding,suggested,fixed\n1,a,b,c\n",
+        "Row;Finding;Corrected\r\n1;a;账户\r\n".encode("utf-16"),
+        b"PK\x03\x04 a damaged workbook",
+    ],
+)
+def test_no_command_replaces_a_sheet_that_was_worked_on(desk, tmp_path, content):
+    (sheet := tmp_path / "sheet.csv").write_bytes(content)
+    for command in (["audit", "run"], ["predict", "run", "test.csv", "--plugin", "doubter.py"]):
+        assert "holds corrections" in atc(desk, *command, "-o", sheet, status=2)
+    assert sheet.read_bytes() == content
+
+
+def test_a_workbook_is_replaced_until_it_has_a_second_tab(desk, tmp_path):
+    for _ in range(2):
+        atc(desk, "audit", "run", "-o", sheet := tmp_path / "sheet.xlsx")
+    with xlsxwriter.Workbook(sheet) as book:
+        for tab in (book.add_worksheet(), book.add_worksheet()):
+            tab.write_row(0, 0, ["row", "finding", "corrected"])
+            tab.write_row(1, 0, [1, WRONG, "007"])
+    assert "holds corrections" in atc(desk, "audit", "run", "-o", sheet, status=2)
+
+
+@pytest.mark.parametrize("name", ["audit.csv", "Submission.csv", "report.html", "status", "results/new.csv"])
+def test_a_runs_own_names_are_refused_before_they_exist(desk, name):
+    command = ["predict", "run", "test.csv", "--plugin", "doubter.py", "-o", f"run/{name}"]
+    assert "part of the run" in atc(desk, *command, status=2)
+
+
+def test_the_advice_says_how_often_a_whole_set_of_labels_is_right(desk):
+    run = Run(desk / "run")
+    assert any("Confidence is within" in line for line in advice(run))
+    run.results.oof.predicted["stack"] = np.zeros_like(run.results.oof.predicted["stack"])
+    printed = "\n".join(advice(run))
+    assert "as 0% of the sets are" in printed
+    assert "Confidence is within" not in printed
 
 
 def test_the_sheet_is_written_though_the_reader_closes_the_pipe(desk, tmp_path):

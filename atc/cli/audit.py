@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from atc.cli import options
-from atc.errors import AtcError
 
 
 def audit(
@@ -19,16 +18,17 @@ def audit(
     Lists likely wrong labels, conflicting duplicates, test overlap, tiny classes, confused pairs and the labels that
     denoising dropped, and writes a sheet to correct.
     """
-    from atc.cli.output import check_output, has_corrections, write_output
+    from atc.cli.output import AUDIT, check_output, corrections_error, write_output
     from atc.report.audit import Audit
+    from atc.report.corrections import may_hold_corrections
     from atc.report.runs import Run
     from atc.report.summary import audit_sheets
 
-    finished, path = Run(run), output or run / "audit.csv"
+    finished, path = Run(run), output or run / AUDIT
     writes = bool(output or not as_json)
-    check_output(path if writes else None, finished.folder)
+    check_output(path if writes else None, finished.folder, own=AUDIT)
     found = Audit(finished)
-    kept = writes and has_corrections(path)
+    kept = writes and may_hold_corrections(path)
     # The sheet goes first, since a reader such as `head` may close the pipe.
     if writes and not kept:
         write_output(found.worksheet(), path)
@@ -37,4 +37,4 @@ def audit(
     else:
         options.print_sheets(audit_sheets(found, path))
     if kept:
-        raise AtcError(f"{path} holds corrections, so it stays as it is. Name another file with -o.")
+        raise corrections_error(path)

@@ -2,23 +2,26 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
 from atc.data.output import Output
-from atc.data.readers import read_table
 from atc.data.sources import sha256
 from atc.errors import AtcError
 from atc.plugin.state import write_file
 from atc.report.sheet import printable
-from atc.run.folder import RunFolder
+from atc.run.folder import MARKER, RunFolder
 
 _NOT_WRITTEN = (".xls", ".ods", ".tsv", ".json", ".jsonl", ".parquet", ".zip", ".gz", ".yaml", ".yml", ".py")
+AUDIT, REPORT = "audit.csv", "report.html"
+_RESERVED = {AUDIT, REPORT, "submission.csv"}
 
 
-def check_output(path: Path | None, run: RunFolder, *inputs: Path) -> None:
-    """Refuse early what could not be written, or would destroy an input, a table of the run or the run itself."""
+def check_output(path: Path | None, run: RunFolder, *inputs: Path, own: str | None = None) -> None:
+    """Refuse early what could not be written, or would destroy an input, a run, its tables or someone's corrections.
+
+    `own` is the name that this command's file has in a run folder.
+    """
     if path is None:
         return
     if path.is_dir() or not path.parent.is_dir():
@@ -33,12 +36,26 @@ def check_output(path: Path | None, run: RunFolder, *inputs: Path) -> None:
             raise AtcError(
                 f"{path} looks like a table that the run read. Choose another file, so that nothing is lost."
             )
-        if run.path.resolve() in parents and (
-            parents[0] != run.path.resolve() or path.suffix not in (".csv", ".xlsx", ".html")
-        ):
-            raise AtcError(f"{path} is part of the run. Choose another file.")
+    if _belongs_to_a_run(path.resolve(), run, own):
+        raise AtcError(f"{path} is part of the run. Choose another file.")
+    # The audit checks this itself, so that it can still show its findings.
+    if path.is_file() and own != AUDIT:
+        from atc.report.corrections import may_hold_corrections
+
+        if may_hold_corrections(path):
+            raise corrections_error(path)
     if path.suffix.lower() in _NOT_WRITTEN:
         raise AtcError(f"atc does not write {path.suffix} files. Tables are .csv or .xlsx, and reports HTML.")
+
+
+def _belongs_to_a_run(path: Path, run: RunFolder, own: str | None) -> bool:
+    """Whether a run has this name or may take it later. Only tables and pages may lie beside its files."""
+    folder = next((p for p in path.parents if p == run.path.resolve() or (p / MARKER).exists()), None)
+    return folder is not None and (
+        folder != path.parent
+        or path.suffix.lower() not in (".csv", ".xlsx", ".html")
+        or path.name.lower() in _RESERVED - {own}
+    )
 
 
 def _table_names(recipe: dict[str, Any]) -> Iterator[str]:
@@ -47,11 +64,8 @@ def _table_names(recipe: dict[str, Any]) -> Iterator[str]:
     return (PurePath(source["path"]).name for source in sources if source)
 
 
-def has_corrections(path: Path) -> bool:
-    """Whether someone has started to fill in an audit's sheet."""
-    with suppress(AtcError):
-        return path.is_file() and any(cell.strip() for cell in read_table(path, ["row", "corrected"])["corrected"])
-    return False
+def corrections_error(path: Path) -> AtcError:
+    return AtcError(f"{path} holds corrections or cannot be read, so it stays as it is. Name another file with -o.")
 
 
 def write_output(content: Output | str, path: Path | None) -> None:

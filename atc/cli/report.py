@@ -13,12 +13,12 @@ def report(
     plugins: Plugins = None,
 ) -> None:
     """Write a run's results as one offline HTML file."""
-    from atc.cli.output import check_output, write_output
+    from atc.cli.output import REPORT, check_output, write_output
     from atc.report.page import report_page
     from atc.report.runs import Run
 
     if output and output.suffix.lower() in (".csv", ".xlsx"):
         raise AtcError(f"The report is HTML, so it cannot be {output.name}. For tables, see `atc leaderboard --csv`.")
     finished = Run(run, plugins or ())
-    check_output(output, finished.folder)
-    write_output(report_page(finished), output or run / "report.html")
+    check_output(output, finished.folder, own=REPORT)
+    write_output(report_page(finished), output or run / REPORT)

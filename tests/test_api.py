@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -215,3 +216,34 @@ def test_a_class_from_a_script_without_a_main_guard_or_from_a_notebook_is_a_plug
     (tmp_path / "script.py").write_text(code := COUNTING.format(name="mine", body="") + SCRIPT)
     done = subprocess.run([sys.executable, *(["script.py"] if has_file else ["-c", code])], capture_output=True)
     assert done.stdout.decode().splitlines() == ["started", "[-1, 0, 1]"], done.stderr.decode()
+
+
+def test_a_row_of_a_frame_or_a_gap_gets_one_answer(topics):
+    frame = tickets(4, 2)
+    expected = topics.predict(frame)
+    assert frame.apply(topics.predict, axis=1).tolist() == expected
+    assert [topics.predict(row) for row in frame.itertuples()] == expected
+    assert topics.predict([row for _, row in frame.iterrows()]) == expected
+    assert topics.predict(frame.body.set_axis([*"abcd"])) == expected
+    assert [topics.predict(gap) for gap in (None, np.nan, pd.NA)] == [topics.predict("")] * 3
+    with pytest.raises(atc.AtcError, match="Give a text"):
+        topics.predict(object())
+
+
+def test_errors_speak_of_what_the_caller_gave():
+    frame = tickets()
+    for values in (frame.topic, frame.topic.to_numpy(), list(frame.topic)):
+        with pytest.raises(atc.AtcError, match="`label` takes a column's name"):
+            atc.fit(frame, label=values, **QUICK)
+    with pytest.raises(atc.AtcError, match=r'^the table has no column "nope"'):
+        atc.fit(frame, label="nope", **QUICK)
+    with pytest.raises(atc.AtcError, match=r'^X has no column "nope".\nColumns: body$'):
+        atc.TextClassifier(columns={"text": "nope"}).fit(frame[["body"]], frame.topic)
+
+
+@pytest.mark.parametrize("method", ["leaderboard", "audit"])
+def test_a_run_whose_folder_is_gone_says_so(topics, method):
+    model = atc.load(shutil.copytree(topics.path, "copy"))
+    shutil.rmtree("copy")
+    with pytest.raises(atc.AtcError, match="fitted again or removed"):
+        getattr(model, method)()

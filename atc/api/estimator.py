@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from atc.api.fitting import fit
 from atc.api.trained import Plugins, as_table, load
+from atc.data.table import MissingColumn
 
 _UNNAMED = ["text", "second"]
 _OWN = ("columns", "random_state")
@@ -64,21 +65,28 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # By number, classes that atc would spell alike stay apart, and the positive one is scikit-learn's.
         coded = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
         # A split may leave a rare label without one positive row. Such a target is answered with its only class.
-        labels = {f"y{n} of the estimator": numbers for n, (classes, numbers) in enumerate(coded) if len(classes) > 1}
+        prefix = "y"
+        while any(f"{prefix}{n}" in table for n in range(len(coded))):
+            prefix += "y"
+        labels = {f"{prefix}{n}": numbers for n, (classes, numbers) in enumerate(coded) if len(classes) > 1}
         if not labels:
             raise ValueError("y holds one class only. TextClassifier needs two or more.")
         columns: dict[str, Any] = {"text": table.columns} if len(table.columns) == 1 else {}
         if table.columns == _UNNAMED:
             columns = dict(zip(("text", "pair"), _UNNAMED, strict=True))
         folder = tempfile.TemporaryDirectory(prefix="atc-", ignore_cleanup_errors=True)
-        self.model_ = fit(
-            {name: table[name] for name in table.columns} | labels,
-            **(self.columns or columns),
-            label=list(labels),
-            out=Path(folder.name, "run"),
-            seed=self.random_state,
-            **{name: value for name, value in self.get_params(False).items() if name not in _OWN},
-        )
+        try:
+            self.model_ = fit(
+                {name: table[name] for name in table.columns} | labels,
+                **(self.columns or columns),
+                label=list(labels),
+                out=Path(folder.name, "run"),
+                seed=self.random_state,
+                **{name: value for name, value in self.get_params(False).items() if name not in _OWN},
+            )
+        except MissingColumn as error:
+            # The table that was searched also holds y, which is no column of X.
+            raise MissingColumn(error.column, table) from None
         shutil.rmtree(self.model_.path / "cache", ignore_errors=True)
         self._folder, self._classes = folder, [classes for classes, _ in coded]
         self.classes_ = self._classes if len(coded) > 1 else self._classes[0]

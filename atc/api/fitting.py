@@ -1,6 +1,7 @@
 """`atc.fit`."""
 
 import json
+import re
 import tempfile
 import warnings
 from collections.abc import Iterable, Sequence
@@ -14,17 +15,48 @@ from atc.auto.fitting import Fitting, Request
 from atc.data.readers.typed import cell_text, frame_table
 from atc.data.table import Table
 from atc.errors import AtcError
+from atc.plugin.listing import names
 from atc.plugin.source import digest
 from atc.report.progress import Progress
 from atc.run.runner import Options, Stopped
 
 Names = str | Sequence[str] | None
+_CALLED = {"table": "the table", "test": "the test table"}
 
 
-def _listed(names: Any) -> list[str] | None:
-    if names is None:
-        return None
-    return [*map(str, names)] if isinstance(names, Iterable) and not isinstance(names, str) else [str(names)]
+def _column_names(role: str, given: Any) -> str | list[str]:
+    several = role in ("text", "label")
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [str(given)] if several else str(given)
+    listed = [*map(str, given)]
+    if hasattr(given, "iloc") or len(set(listed)) < len(listed):
+        raise AtcError(f"`{role}` takes a column's name, not its values. Put them in the table, and name that column.")
+    if not several:
+        raise AtcError(f"`{role}` takes the name of one column.")
+    return listed
+
+
+class _FrameProgress(Progress):
+    """A frame is read from a temporary copy, whose name would mean nothing to the caller."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        super().__init__(quiet=quiet)
+        self.copied: list[Path] = []
+
+    def reworded(self, text: str) -> str:
+        for copy in self.copied:
+            name = rf"(?:{re.escape(str(copy))}|(?<![\w./-]){re.escape(copy.name)})(?: \(read as [\w-]+\))?"
+            text = re.sub(rf"{name}, line", f"{_CALLED[copy.stem]}, row", text)
+            text = re.sub(name, _CALLED[copy.stem], text)
+        return text
+
+    def note(self, text: str) -> None:
+        super().note(self.reworded(text))
+
+    def __exit__(self, *raised: Any) -> None:
+        if isinstance(error := raised[1], AtcError):
+            error.args = (self.reworded(str(error)),)
+        super().__exit__(*raised)
 
 
 def _json_lines(table: Table) -> str:
@@ -74,10 +106,10 @@ def fit(
     verbose: bool = True,
 ) -> Trained:
     """`atc fit` for a path or a data frame. Interrupted, it returns what has finished."""
-    names = [name.strip() for name in models.split(",")] if isinstance(models, str) else models
-    options = Options(None, names, as_plugins(plugins), workers, device)
-    with tempfile.TemporaryDirectory() as scratch, Progress(quiet=not verbose) as progress:
-        copied = []
+    options = Options(None, names(models) if isinstance(models, str) else models, as_plugins(plugins), workers, device)
+    progress = _FrameProgress(quiet=not verbose)
+    with tempfile.TemporaryDirectory() as scratch, progress:
+        copied = progress.copied
 
         def saved(rows: Any, name: str) -> Path:
             if isinstance(rows, str | PathLike):
@@ -85,15 +117,15 @@ def fit(
             if getattr(rows, "ndim", 2) != 2 or not (isinstance(rows, Iterable) or hasattr(rows, "columns")):
                 raise AtcError(f"The {name} is a {type(rows).__name__}. Give a data frame, its rows, or a path.")
             copied.append(Path(scratch, f"{name}.jsonl"))
-            copied[-1].write_text(_json_lines(frame_table(f"the {name}", rows)), "utf-8")
+            copied[-1].write_text(_json_lines(frame_table(_CALLED[name], rows)), "utf-8")
             return copied[-1]
 
-        single = {"pair": pair, "target": target, "id": id, "group": group, "fold": fold}
-        single |= {"dialogue": dialogue, "speaker": speaker, "order": order}
+        roles = {"text": text, "label": label, "pair": pair, "target": target, "id": id, "group": group, "fold": fold}
+        roles |= {"dialogue": dialogue, "speaker": speaker, "order": order}
         request = Request(
             saved(table, "table"),
             None if test is None else saved(test, "test"),
-            {"text": _listed(text), "label": _listed(label), **{k: str(v) for k, v in single.items() if v is not None}},
+            {role: _column_names(role, given) for role, given in roles.items() if given is not None},
             {"member": member, "sheet": sheet, "encoding": encoding, "header": header},
             {"positive": cell_text(positive) or None, "separator": separator, "language": language},
             {"metric": metric, "time_budget": time_budget, "seed": seed},

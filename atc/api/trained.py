@@ -1,7 +1,9 @@
 """A finished run, as Python code uses it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from atc.data.dataset import Dataset
 from atc.data.heads import Head
 from atc.data.readers.typed import column_table, frame_table
-from atc.data.table import Table
+from atc.data.table import Table, normal
 from atc.deploy.explanation import explain
 from atc.deploy.predictor import Prediction, Predictor
 from atc.deploy.tables import class_columns
@@ -32,8 +34,13 @@ def _is_cell(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
-def _is_one_row(rows: Any) -> bool:
-    return isinstance(rows, str) or (isinstance(rows, Mapping) and any(map(_is_cell, rows.values())))
+def _named(row: Any, columns: Sequence[str]) -> Any:
+    """A row of a frame, as `iloc`, `apply` or `itertuples` gives it, becomes a dict. Anything else stays."""
+    series = hasattr(row, "iloc") and row.ndim == 1
+    names = row.index if series else getattr(row, "_fields", ())
+    if {*map(normal, columns)}.isdisjoint(normal(name) for name in names if isinstance(name, str)):
+        return row
+    return dict(zip(names, row.astype(object).where(row.notna(), None) if series else row, strict=True))
 
 
 def as_table(name: str, rows: Any, columns: Sequence[str]) -> Table:
@@ -41,6 +48,7 @@ def as_table(name: str, rows: Any, columns: Sequence[str]) -> Table:
     if hasattr(rows, "columns") or isinstance(rows, Mapping):
         return frame_table(name, rows)
     rows = rows.astype(object).where(rows.notna(), None).tolist() if hasattr(rows, "notna") else list(rows)
+    rows = [row if _is_cell(row) else _named(row, columns) for row in rows]
     if all(isinstance(row, Mapping) for row in rows):
         return frame_table(name, rows)
     if all(map(_is_cell, rows)):
@@ -59,7 +67,7 @@ def _value(head: Head, name: str) -> Any:
 
 
 class Trained:
-    """Each method that takes `rows` gives one answer for one string or dict, and else a list with one a row."""
+    """Each method that takes `rows` gives one answer for one text or row, and else a list with one a row."""
 
     interrupted = False
     """Whether Ctrl-C cut short the `fit` that returned this."""
@@ -75,10 +83,21 @@ class Trained:
     def path(self) -> Path:
         return self._predictor.folder.path
 
+    def _one_row(self, rows: Any) -> list[Any] | None:
+        """A list of it, if `rows` is a single text or row."""
+        if rows is None or type(rows).__name__ == "NAType":
+            return [None]
+        if isinstance(rows, str | bytes | Number):
+            return [rows]
+        rows = _named(rows, self._predictor.manifest.columns.inputs)
+        return [rows] if isinstance(rows, Mapping) and any(map(_is_cell, rows.values())) else None
+
     def _dataset(self, rows: Any) -> Dataset:
         if isinstance(rows, PathLike):
             return self._predictor.read(Path(rows))
-        rows = [rows] if _is_one_row(rows) else rows
+        rows = self._one_row(rows) or rows
+        if not (isinstance(rows, Iterable) or hasattr(rows, "columns")):
+            raise AtcError(f"The input is a {type(rows).__name__}. Give a text, a row, a list of them or a data frame.")
         return self._predictor.dataset(as_table("the input", rows, self._predictor.manifest.columns.inputs))
 
     def prediction(self, rows: Any) -> Prediction:
@@ -92,7 +111,7 @@ class Trained:
             dict(zip(columns, row, strict=True)) if len(row) > 1 else row[0]
             for row in zip(*columns.values(), strict=True)
         ]
-        return answers[0] if _is_one_row(rows) else answers
+        return answers[0] if self._one_row(rows) else answers
 
     def predict(self, rows: Any, precision: float | None = None) -> Any:
         """A label; a list of them for a joined column; a dict for several columns. None where it abstains."""
@@ -124,21 +143,30 @@ class Trained:
 
     def explain(self, row: str | Mapping[str, Any]) -> list[dict[str, Any]]:
         """What `atc explain --json` prints."""
-        explanation = explain(self._predictor, self._dataset([row]).corpus)
+        explanation = explain(self._predictor, self._dataset(self._one_row(row) or [row]).corpus)
         return explanations.records(self._heads, explanation, explanations.shown_heads(self._heads, explanation))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise AtcError(f"{self.path} was fitted again or removed after it was opened. Load it again.") from None
 
     def leaderboard(self) -> list[dict[str, Any]]:
         """What `atc leaderboard --json` prints."""
-        return leaderboard_rows(self._run)
+        with self._reading():
+            return leaderboard_rows(self._run)
 
     def audit(self) -> list[dict[str, str]]:
         """The rows of the sheet that `atc audit` writes."""
-        sheet = Audit(self._run).worksheet()
+        with self._reading():
+            sheet = Audit(self._run).worksheet()
         return [dict(zip(sheet.columns, row, strict=True)) for row in sheet.rows]
 
 
 def _is_empty(rows: Any) -> bool:
-    return not isinstance(rows, str) and hasattr(rows, "__len__") and not len(rows)
+    return not isinstance(rows, str | bytes) and hasattr(rows, "__len__") and not len(rows)
 
 
 def load(

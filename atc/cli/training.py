@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from atc.cli.options import print_sheets
+from atc.plugin.listing import names as names
 
 if TYPE_CHECKING:
     from atc.run.folder import RunFolder
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
 def process_start() -> float:
     """So far the process has only imported modules, so its processor time is about its age."""
     return time.monotonic() - time.process_time()
-
-
-def names(listed: str | None) -> list[str] | None:
-    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
 
 
 @contextmanager

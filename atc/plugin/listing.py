@@ -1,0 +1,5 @@
+"""Model names as people list them."""
+
+
+def names(listed: str | None) -> list[str] | None:
+    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]

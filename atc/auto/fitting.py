@@ -97,7 +97,7 @@ class Fitting:
         columns = _given(request.columns)
         named = [name for names in columns.values() for name in ([names] if isinstance(names, str) else names)]
         table = read_table(request.table, named, **source)
-        roles = Roles(table, columns, self._test_like(table))
+        roles = Roles(table, columns, self._test_like(table), separator_given=bool(request.data.get("separator")))
         roles.infer()
         for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
             self._watcher.note(notice)

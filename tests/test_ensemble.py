@@ -156,6 +156,13 @@ def test_a_rare_label_gets_a_low_threshold_only_if_the_model_finds_it():
     assert given[0.05] < 0.2 < 0.7 < given[1.5]
 
 
+def test_a_small_class_is_not_given_to_a_third_of_the_rows_to_catch_all_its_own():
+    rows = np.arange(300)
+    positive = np.where(rows < 100, 0.04, 0.02).astype(np.float32)
+    truth = Truth(heads_of(2), (rows < 10).astype(np.int64)[:, None], rows)
+    assert Judge(BUILT_IN["f1"]).pick(truth, np.stack([1 - positive, positive], 1)).thresholds == [0.5]
+
+
 def test_a_joined_column_that_is_never_empty_always_gets_its_nearest_label():
     heads = atc.Heads(atc.Head(name, ("", name), "tags", ";") for name in "ab")
     proba = np.array([[0.7, 0.3, 0.9, 0.1], [0.1, 0.9, 0.1, 0.9]], np.float32)

@@ -12,6 +12,7 @@ _FLOOR = np.float32(1e-7)
 # In units of a kernel density estimate's usual bandwidth. Wider suits normal scores better, and skewed ones worse.
 _SMOOTHING = 0.6
 _LOW_PRECISION = 0.25
+_FEW_ROWS, _MOST_YESES_A_ROW = 30, 5
 # The G statistic at the 1% level; a laxer one would often be met by the best of many thresholds.
 _SIGNIFICANT = 6.63
 
@@ -50,12 +51,14 @@ def pick_threshold(
 
 
 def _guesses(counts: Scores) -> bool:
-    """Whether a table's yeses are nearly all wrong, and not clearly better than as many given at random.
+    """Whether a table's yeses are nearly all wrong, and either flood a small class or are no better than chance.
 
     An F-score rewards such guessing: for a label that the model cannot find, it is highest when every row gets it.
     """
     if counts[1, 1] >= _LOW_PRECISION * counts[:, 1].sum():
         return False
+    if counts[1].sum() < _FEW_ROWS and counts[:, 1].sum() > _MOST_YESES_A_ROW * counts[1].sum():
+        return True
     chance, seen = np.outer(counts.sum(1), counts.sum(0)) / counts.sum(), counts > 0
     return bool(counts[1, 1] <= chance[1, 1] or 2 * counts[seen] @ np.log(counts[seen] / chance[seen]) < _SIGNIFICANT)
 

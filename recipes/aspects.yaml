@@ -45,6 +45,7 @@ models:
       <<: &words
         unit: words
         min_count: 5
+        max_tokens: 4096
         embedding: 32
         states: bert
         states_size: 256

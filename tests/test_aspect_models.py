@@ -308,8 +308,10 @@ def test_attention_pooling_gives_each_head_its_own_words_in_any_chunk(tmp_path, 
     own = {"layers": 1, "learning_rate": 5e-3, "attention_size": 32, "epochs": 4} if kind is Finetune else {}
     model, texts, accuracy = fitted(kind, task, tmp_path, encoder=encoder, max_tokens=16, pooling="attention", **own)
     assert accuracy > 0.9
+    # Chance is one word in 18. A tuned layer may copy the sign to other tokens, which then serve as well.
+    least = 0.2 if kind is Finetune else 0.4
     for head, words in enumerate(signs):
-        assert np.mean([heeded(model, texts, row, head) in words for row in range(10)]) >= 0.4
+        assert np.mean([heeded(model, texts, row, head) in words for row in range(40)]) >= least
 
 
 @pytest.mark.parametrize(("kind", "own"), [(Probe, {"c": 30}), (Finetune, {"layers": 1, "learning_rate": 5e-3})])

@@ -29,8 +29,8 @@ def reviews(project):
 @pytest.mark.parametrize("language", ["en", "zh", "other"])
 def test_every_kind_of_table_gets_valid_models_and_starts_with_one_that_needs_no_download(tmp_path, language):
     registry = discover([])
-    for key, classes in itertools.product(("id", "pair", "dialogue", "target"), (2, 50)):
-        data = {"train": "a.csv", "text": ["a"], "label": ["b"], key: "c", "language": language}
+    for key, classes, label in itertools.product(("id", "pair", "dialogue", "target"), (2, 50), (["b"], ["b", "d"])):
+        data = {"train": "a.csv", "text": ["a"], "label": label, key: "c", "language": language}
         models = candidate_models(data, classes, None)
         loaded = recipe_from({"name": "a", "data": data, "models": models}, "test", tmp_path)
         plugins = [model_entry(loaded, registry, name, entry).model for name, entry in loaded.recipe.models.items()]

@@ -177,7 +177,8 @@ class Scheduler:
         if timed and rough and key not in self._timed and all(map(quote.dispatcher.is_paid, quote.estimate.features)):
             rows, limit = len(quote.folds), _REHEARSAL_SHARE * self.budget
             size = min(rows, max(200, rows // 16))
-            self._timed[key] = limit * rows / size
+            # If the sample takes too long, that may be the imports and features, so an estimate of its own stays.
+            self._timed[key] = quote.estimate.cost if model.defines("cost") else limit * rows / size
             with suppress(TimeoutError):
                 async with asyncio.timeout(limit):
                     seconds = await quote.dispatcher.rehearse(quote.setup, quote.scope, size)

@@ -97,7 +97,18 @@
   smaller: *cheaper_minilm
   share: 0.06
 
-# The language's own encoder, frozen.
+# The language's own encoder, frozen. Several targets each look for their own words, wherever those stand in the text.
+- name: probe_attention
+  when: [several]
+  unless: [pair, dialogue]
+  plugin: probe
+  params: {pooling: attention}
+  folds: 4
+  smaller:
+    - {params: {keep_layers: 6}}
+    - {params: {encoder: minilm}}
+    - {params: {encoder: minilm, keep_layers: 3, epochs: 4}}
+  tuning: {trials: 0}
 - name: probe
   unless: [many, en]
   params: &frozen {head: logistic}
@@ -137,4 +148,4 @@
     - {params: {encoder: minilm, layers: 3, top: 6, epochs: 1, learning_rate: 3.0e-4, truncate: 64}, folds: 2}
   tuning: {trials: 0}
 
-- {name: linear, smaller: [{folds: 4}]}
+- {name: linear, unless: [many], smaller: [{folds: 4}]}

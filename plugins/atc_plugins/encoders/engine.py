@@ -86,7 +86,7 @@ def encode(
         if vectors is not None:
             for tap, groups in enumerate(zip(*spans, strict=True)):
                 vectors[tap, rows] = pool_rows(groups, by_row).half().cpu().numpy()
-        return len(rows)
+        return int(real.sum())
 
     def run(rows: atc.Rows) -> int:
         batch = packs.owned_by(rows)
@@ -95,7 +95,7 @@ def encode(
     batches = packs.batches(np.arange(len(packs.first_pack)), BATCH_TOKENS[device.type])
     with one_thread(), ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
         for done in accumulate(threads.map(run, batches)):
-            atc.report_progress("encoding", done / len(packs.first_pack))
+            atc.report_progress("encoding", min(1, done / len(packs.ids)))
     if device.type != "cpu":
         network.cpu()
         release(device)

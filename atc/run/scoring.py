@@ -21,6 +21,9 @@ from atc.run.results import Predictions, Results
 _SCORING_CODE = ["run/scoring.py", *sorted(f"ensemble/{file.name}" for file in (CORE / "ensemble").glob("*.py"))]
 _USUAL_MODELS = 8
 
+# To stop the workers, write the folder and leave the process.
+_CLOSING_SECONDS = 0.5
+
 
 class Verdict(BaseModel):
     """`ranked` is the leaderboard's stack. `deployed` leaves out models that cannot predict new text."""
@@ -41,7 +44,7 @@ def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method], folds
     each += step.gain + _USUAL_MODELS * step.regression
     # A leaderboard row is also resampled, copied and stored.
     row = (5 if judge.metric.of_confusions else FEWER_RESAMPLES) * step.gain + 3e-8 * rows * truth.heads.width
-    return 0.1 + 3e-6 * rows + fixed + (2 + len(methods)) * row, each + row
+    return _CLOSING_SECONDS + 3e-6 * rows + fixed + (2 + len(methods)) * row, each + row
 
 
 def score_run(

@@ -27,6 +27,7 @@ def each(**changes):
 def groups(vectors):
     """Each group's model, the changes that make its base, and its variants."""
     stopped = {"validations": 3, "stop_on": "f1"}
+    keywords = {"service_parking_convenience": ["停车", "车位"]}
     return {
         "bisru": (
             "bisru",
@@ -35,17 +36,17 @@ def groups(vectors):
                 *each(seed=1, queries=2, attention_layer=8, top_positions=8, mixing="learned"),
                 *each(mixing="each", layers=3, rest_token=False, correlation=False),
                 *each(characters=3, bayes=True, topics=80, tied_heads=False, class_weights=False, denoise=True),
-                *each(drop_words=0, shuffle_sentences=0.5, shuffle_words=0.5),
+                *each(states=None, drop_words=0),
                 Variant(stopped),
                 Variant(stopped | {"checkpoints": 7}),
             ],
         ),
-        # Cleaning changes the corpus, so that a model with states would have to encode it again for each row.
+        # With states, each cleaning row would encode the corpus again, and shuffled words would keep their context.
         "bisru without states": (
             "bisru",
             {"states": None, "embedding": 64, "layers": 1},
             [
-                *each(vectors="skipgram"),
+                *each(shuffle_sentences=0.5, shuffle_words=0.5, vectors="skipgram"),
                 *(each(vectors=str(vectors.resolve())) if vectors else ()),
                 Variant({"characters": 3, "character_vectors": "skipgram"}),
                 Variant({}, ("cleaning.simplify=false",)),
@@ -54,8 +55,9 @@ def groups(vectors):
                 Variant({}, ("cleaning.dictionary=[性价比, 停车位, 上菜速度, 服务态度, 大众点评]",)),
             ],
         ),
-        "gcae": ("gcae", {}, each(lstm=True, final_convolution=False, characters=7)),
-        "syntax_attention": ("syntax_attention", {}, []),
+        "probe": ("probe", {}, each(pooling="mean")),
+        "syntax_attention": ("syntax_attention", {}, [Variant({"reconstruction": 0, "orthogonality": 0})]),
+        "gcae": ("gcae", {}, each(lstm=True, final_convolution=False, characters=7, keywords=keywords)),
     }
 
 

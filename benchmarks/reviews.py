@@ -61,7 +61,11 @@ class Reviews:
 
     def fit(self, model, labels):
         train, dev, _ = self.split
-        model.fit(self.texts[train], labels[train], atc.Dev(self.texts[dev], labels[dev]))
+        if model.stops_early:
+            model.fit(self.texts[train], labels[train], atc.Dev(self.texts[dev], labels[dev]))
+        else:
+            rows = np.append(train, dev)
+            model.fit(self.texts[rows], labels[rows], None)
         return model
 
     def held_out(self, model):

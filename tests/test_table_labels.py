@@ -2,16 +2,18 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
 
 import atc
 from atc.data.classes import infer_heads
-from atc.data.cleaning import clean, detect_language
+from atc.data.cleaning import clean, detect_language, tidied
 from atc.data.dataset import build_dataset
 from atc.data.labels import label_cells
 from atc.data.readers.typed import column_table
+from atc.data.spans import read_parses
 from atc.data.task import load_task
 from atc.data.texts import Corpus
 from atc.data.words import Segmenter
@@ -242,6 +244,19 @@ def test_a_target_is_found_by_words_by_characters_or_by_itself(task, edges, star
 def test_a_parse_points_at_the_words_of_the_cleaned_text(task):
     corpus = task(TERMS | {"heads": ["3 3 0 3 7 7 3"] * 4}, target="term", parse="heads").train.corpus
     assert corpus.parse[0] == [(0, 2), (2, 2), (5, -1), (10, 2), (12, 6), (18, 6), (22, 2)]
+
+
+def test_a_parse_is_placed_in_linear_time_as_cleaning_each_words_prefix_would():
+    def tidy(text):
+        sizes.append(len(text))
+        return tidied(text, simplify=True)
+
+    bits = ["a", "e", "\u0301", " ", "  ", "\x00", "\x1c", "\x85", "\x1b[0m", "\u2019", "頭", "髮", "\n"]
+    text, sizes = "".join(np.array(bits, object)[np.random.default_rng(0).integers(len(bits), size=900)]), []
+    starts = [word.start() for word in re.finditer(r"\S+", text)]
+    [parse] = read_parses({"heads": ["0 " * len(starts)]}, "heads", [text], tidy)
+    assert sum(sizes) < 4 * len(text)
+    assert [start for start, _ in parse] == [len(tidy(text[:start] + "x")) - 1 for start in starts]
 
 
 @pytest.mark.parametrize(

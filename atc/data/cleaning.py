@@ -40,6 +40,10 @@ def simplified(text: str) -> str:
     return str(_simplifier().convert(text))
 
 
+def tidied(text: str, *, simplify: bool) -> str:
+    return simplified(clean(text)) if simplify else clean(text)
+
+
 def detect_language(texts: Sequence[str]) -> str:
     """`en`, a language that its script gives away, or `other`: enough to choose a tokenizer and an encoder."""
     sample = " ".join(text[:300] for text in texts[:: max(1, len(texts) // 2000)]).lower()

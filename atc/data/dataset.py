@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from atc.data.classes import canonical, plain_number
-from atc.data.cleaning import clean, detect_language, simplified
+from atc.data.cleaning import detect_language, tidied
 from atc.data.folds import numbered
 from atc.data.spans import read_parses, read_targets
 from atc.data.table import Table
@@ -66,10 +66,7 @@ def build_dataset(table: Table, reading: Reading, *, training: bool = False) -> 
     if not training:
         _refuse_shifted(table, columns)
     order, dialogue = _turn_order(table, columns)
-
-    @cache
-    def tidy(cell: str) -> str:
-        return simplified(clean(cell)) if reading.simplify else clean(cell)
+    tidy = cache(partial(tidied, simplify=reading.simplify))
 
     def joined(*names: str) -> list[str]:
         cells = table.joined(names)
@@ -86,6 +83,7 @@ def build_dataset(table: Table, reading: Reading, *, training: bool = False) -> 
         speaker_prefix=reading.context.speaker_prefix,
         max_after=reading.context.max_after,
         segmenter=reading.segmenter,
+        simplify=reading.simplify,
         target=read_targets(table, columns, raw, tidy) if columns.target else None,
         parse=read_parses(table, columns.parse, raw, tidy) if columns.parse and columns.parse in table else None,
     )

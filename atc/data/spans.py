@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from atc.data.classes import canonical
 from atc.data.table import Table
@@ -15,8 +16,15 @@ def _words(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in re.finditer(r"\S+(?:\xa0\S+)*", text)]
 
 
-def _after_tidying(text: str, start: int, tidy: Tidy) -> int:
-    return len(tidy(text[:start] + "x")) - 1
+def _after_tidying(text: str, starts: list[int], tidy: Tidy) -> list[int]:
+    """Where ascending places land. The text is tidied a stretch at a time, after the last letter of the one before."""
+    landed, length, lead = [], 0, ""
+    for start, stop in pairwise([0, *starts]):
+        stretch = tidy(lead + text[start:stop] + "x")[:-1]
+        length += len(stretch) - len(lead)
+        landed.append(length)
+        lead = stretch[max(0, len(stretch.rstrip()) - 1) :]
+    return landed
 
 
 def read_targets(table: Table, columns: Columns, texts: list[str], tidy: Tidy) -> list[tuple[int, int]]:
@@ -38,7 +46,7 @@ def read_targets(table: Table, columns: Columns, texts: list[str], tidy: Tidy) -
             readings, cause = [match.span() for match in matches if match], "is not in the text"
         if not readings or not term.strip():
             raise table.error(row, f'the target "{term[:40]}" {cause}.')
-        targets.append((_after_tidying(text, readings[0][0], tidy), len(tidy(text[: readings[0][1]]))))
+        targets.append((_after_tidying(text, [readings[0][0]], tidy)[0], len(tidy(text[: readings[0][1]]))))
     return targets
 
 
@@ -49,7 +57,7 @@ def read_parses(table: Table, column: str, texts: list[str], tidy: Tidy) -> list
         if len(heads) != len(words) or not all(-1 <= head < len(words) for head in heads):
             cause = f"needs a number from 0 to {len(words)} for each of the text's {len(words)} words"
             raise table.error(row, f'"{column}" {cause}, which spaces must separate.')
-        shifted = tidy(text) != text
-        starts = [_after_tidying(text, start, tidy) if shifted else start for start, _ in words]
+        starts = [start for start, _ in words]
+        starts = starts if tidy(text) == text else _after_tidying(text, starts, tidy)
         parses.append(list(zip(starts, heads, strict=True)))
     return parses

@@ -47,9 +47,16 @@ class Corpus:
     """The characters of each text that the label is about. `second` then repeats them."""
     parse: list[list[tuple[int, int]]] | None = None
     """For each word of each text, its first character and the word that it depends on; -1 for a root."""
+    simplify: bool = False
 
     def __len__(self) -> int:
         return len(self.text)
+
+    def tidy(self, text: str) -> str:
+        """Clean a string as the rows were."""
+        from atc.data.cleaning import tidied
+
+        return tidied(text, simplify=self.simplify)
 
     def to_json(self) -> str:
         return json.dumps({field.name: getattr(self, field.name) for field in fields(self)})

@@ -20,11 +20,13 @@ from rich.cells import cell_len
 
 from atc.cli import main
 from atc.data.heads import Head, Heads
-from atc.deploy.explanation import Explanation
+from atc.data.texts import Corpus
+from atc.deploy.explanation import Explanation, explain
 from atc.deploy.predictor import Prediction
 from atc.ensemble.trust import Abstention, Trust
 from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit
 from atc.report.explanations import title
+from atc.report.page import _explanations
 from atc.report.runs import Run
 from atc.report.summary import advice
 from atc.report.views import VIEWS
@@ -34,11 +36,16 @@ TOPICS = {"money": "007", "parcel": "=1+1", "login": "账户"}
 TAGS = ["urgent", "angry", "repeat"]
 PLANTED = range(5, 300, 25)
 # It counts words, takes the label of a text that says "sloppy" to be wrong, and has keywords.
+# One of its fits doubts every label, and like a probe without attention it declines to explain itself.
 DOUBTER = """
     def fit(self, texts, labels, dev):
         self.learn(texts, labels)
         self.keywords = {"topic": ["money", "parcel"]}
-        self.doubted = [(row, 0) for row, text in zip(texts.rows, texts.text) if "sloppy" in text]
+        hasty = self.seed % 1009 == 1
+        self.doubted = [(row, 0) for row, text in zip(texts.rows, texts.text) if "sloppy" in text or hasty]
+
+    def explain(self, texts, classes):
+        return None
 """
 
 
@@ -271,6 +278,31 @@ def test_occlusion_finds_words_where_a_model_is_very_sure(desk):
     [head] = json.loads(atc(desk, *stack("explain", text, "--model", "doubter", "--head", "topic", "--json")))
     assert head["confidence"] == pytest.approx(1, abs=1e-7)
     assert head["words"][0]["text"] == "parcel"
+
+
+def test_occlusion_cuts_words_out_and_moves_the_target_and_the_parse_with_the_rest():
+    corpus = Corpus(["so bad,food here"], ["food"], target=[(7, 11)], parse=[[(0, 1), (3, -1), (12, 1)]])
+    predictor = mock.Mock(heads=Heads([Head("mood", ("bad", "good"))]))
+    predictor.predict.side_effect = lambda rows: Prediction(np.full((len(rows), 2), 0.5), np.zeros((len(rows), 1), int))
+    assert explain(predictor, corpus, occlude=True).pieces == [(0, 2), (3, 6), (6, 7), (12, 16)]
+    [copies] = predictor.predict.call_args.args
+    assert copies.text[1:] == ["bad,food here", "so ,food here", "so bad food here", "so bad,food"]
+    assert {text[slice(*target)] for text, target in zip(copies.text, copies.target, strict=True)} == {"food"}
+    assert [[start for start, _ in parse] for parse in copies.parse[1:4]] == [[0, 0, 9], [0, 3, 9], [0, 3, 12]]
+    explain(predictor, Corpus(["好，坏"], ["a b"]), occlude=True)
+    [copies] = predictor.predict.call_args.args
+    assert [*zip(copies.text, copies.second, strict=True)][2:5] == [("好坏", "a b"), ("好，", "a b"), ("好，坏", "b")]
+
+
+def test_attention_that_rests_beside_the_words_leaves_them_faint():
+    found = Explanation("a b", None, "attention", [(0, 1), (2, 3)], np.array([[0.02, 0.01], [0.6, 0.3]]))
+    assert [[word for word, _ in found.words(head)] for head in (0, 1)] == [[], ["a", "b"]]
+    assert [found.shaded(head)[0][1] for head in (0, 1)] == pytest.approx([0.03, 0.9])
+
+
+def test_the_report_passes_over_a_better_model_that_gives_no_account(desk):
+    with mock.patch("atc.report.page.leaderboard_rows", return_value=[{"model": "doubter"}, {"model": "linear"}]):
+        assert "as linear reads it" in _explanations(Run(desk / "run", [desk / "doubter.py"]))[0]
 
 
 def test_a_class_that_is_not_the_likeliest_says_what_chose_it():

@@ -119,12 +119,12 @@ class Audit:
                     yield Finding(CONFLICT, row, head, f'row {self._numbers[other]} has "{label}"')
 
     def _dropped(self) -> Iterator[Finding]:
-        """A label that a model left out of its loss in at least half the fits that trained on it."""
+        """A label that a model left out of its loss in at least half the fits that did not hold its row out."""
         for record in (record for record in self.run.manifest.models if record.status == "ok"):
             reports = self.run.reports(record)
             folds = [fold for report in reports for fold in report.folds]
-            # Of each seed's fits, one predicts the row and another stops on it.
-            chances = len(folds) * max(1, len(set(folds)) - 2) / max(1, len(set(folds)))
+            # Of each seed's fits, one holds the row out; with a single split, none does.
+            chances = len(folds) * max(1, len(set(folds)) - 1) / max(1, len(set(folds)))
             votes = Counter(cell for report in reports for cell in report.doubted)
             cells = [
                 (count, self._row_at[place], head)

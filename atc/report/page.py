@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from atc.deploy.explanation import explain
+from atc.deploy.explanation import explain, own_account
 from atc.deploy.predictor import Predictor
 from atc.ensemble.metrics import Scores
 from atc.errors import AtcError
@@ -145,16 +145,23 @@ def _worst_errors(run: Run) -> list[str]:
     return [_table(sheet)] if lines else []
 
 
-def _explanations(run: Run) -> list[str]:
-    """By the best model that can account for itself, which is quicker than hiding words from the stack."""
+def _explainer(run: Run, row: int) -> Predictor:
+    """The best model that accounts for itself. Failing that, hiding words from one is quicker than from the stack."""
     known, ranked = discover(run.plugins).models, [row["model"] for row in leaderboard_rows(run)]
     setups = {name: run.manifest.record(name).setup for name in ranked if name in run.manifest.members}
-    able = (name for name, s in setups.items() if s and s.plugin in known and known[s.plugin].defines("explain"))
-    predictor = Predictor(run.folder.path, next(able, "stack"), run.plugins)
+    able = [name for name, s in setups.items() if s and s.plugin in known and known[s.plugin].defines("explain")]
+    for name in able:
+        if own_account(predictor := Predictor(run.folder.path, name, run.plugins), run.corpus.select([row])):
+            return predictor
+    return Predictor(run.folder.path, able[0] if able else "stack", run.plugins)
+
+
+def _explanations(run: Run) -> list[str]:
     # Texts of middling length are typical, and quick to explain and to read.
     rows = sorted(run.corpus_rows.tolist(), key=lambda row: len(run.corpus.text[row]))
-    figures = []
-    for row in (rows[int(len(rows) * share)] for share in _EXPLAINED_AT):
+    shown = [rows[int(len(rows) * share)] for share in _EXPLAINED_AT]
+    predictor, figures = _explainer(run, shown[-1]), []
+    for row in shown:
         found = explain(predictor, run.corpus.select([row]))
         parts = list[str]()
         for head in explanations.shown_heads(run.heads, found):

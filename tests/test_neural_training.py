@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from corpora import fitted, texts_of
+from corpora import fitted, reviews, texts_of
 from sklearn.metrics import f1_score
 
 import atc
@@ -95,6 +95,40 @@ def test_adversarial_training_pushes_inputs_uphill_and_still_learns(tmp_path):
     assert len(losses) == 8
     assert all(pushed > plain for plain, pushed in zip(losses[::2], losses[1::2], strict=True))
     assert fitted(LSTM, (task.corpus, task.heads, task.labels), tmp_path, **SMALL, adversarial=0.5, epochs=1)[2] > 0.95
+
+
+def test_the_adversarial_pass_reads_the_same_words_and_drops_the_same_labels(tmp_path, monkeypatch):
+    passes, forward, call = [], Perturbation.forward, Objective.__call__
+
+    def watched(point, vectors):
+        passes.append([(output := forward(point, vectors)).detach()])
+        return output
+
+    def judged(objective, *arguments):
+        loss = call(objective, *arguments)
+        passes[-1].append(objective.dropped.copy())
+        return loss
+
+    monkeypatch.setattr(Perturbation, "forward", watched)
+    monkeypatch.setattr(Objective, "__call__", judged)
+    corpus, heads, labels = reviews(40)
+    # Texts of one length make one band, and so one call a pass.
+    texts = texts_of(atc.Corpus([" ".join(text.split()[:4]) for text in corpus.text]), tmp_path)
+    options = {"adversarial": 0.01, "shuffle_words": 1, "drop_words": 0.3, "denoise": True, "dropout": 0.5}
+    LSTM(LSTM.Params(**SMALL, **options, epochs=2), heads).fit(texts, labels, None)
+    assert passes[-1][1].any()
+    for (clean, dropped), (pushed, still) in zip(passes[::2], passes[1::2], strict=True):
+        assert (pushed - clean).norm() < 0.011
+        assert np.array_equal(dropped, still)
+
+
+def test_without_validations_a_model_trains_on_the_dev_rows_too(tmp_path):
+    corpus, heads, labels = reviews(16)
+    texts, params = texts_of(corpus, tmp_path), LSTM.Params(**SMALL, epochs=1, validations=0)
+    given, whole = LSTM(params, heads), LSTM(params, heads)
+    given.fit(texts[:10], labels[:10], atc.Dev(texts[10:], labels[10:]))
+    whole.fit(texts, labels, None)
+    assert np.array_equal(given.predict(texts), whole.predict(texts))
 
 
 def test_class_weights_are_the_softmax_of_the_smallest_count_over_each():

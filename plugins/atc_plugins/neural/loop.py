@@ -25,15 +25,19 @@ class Perturbation(nn.Module):
     watching = False
     drop = 0.0
     seen: list[Tensor]
+    kept: list[Tensor | int]
     pushes: list[Tensor]
 
     def forward(self, vectors: Tensor) -> Tensor:
+        if self.watching and self.pushes:
+            return vectors * self.kept.pop(0) + self.pushes.pop(0)
+        kept: Tensor | int = 1
         if self.training and self.drop:
-            vectors = vectors * (torch.rand(*vectors.shape[:-1], 1, device=vectors.device) >= self.drop)
+            kept = torch.rand(*vectors.shape[:-1], 1, device=vectors.device) >= self.drop
+            vectors = vectors * kept
         if not self.watching:
             return vectors
-        if self.pushes:
-            return vectors + self.pushes.pop(0)
+        self.kept.append(kept)
         self.seen.append(torch.zeros_like(vectors, requires_grad=True))
         return vectors + self.seen[-1]
 
@@ -71,6 +75,8 @@ class Session:
         self.device = find_device(device)
         self.network: Any = network.to(self.device)
         self.done = 0.0
+        self.repeating = False
+        """Whether the loss is asked for the last batch again, to be pushed this time."""
         self._random = np.random.default_rng(seed)
         self._compact = mixed_precision
         self._bf16 = mixed_precision and has_bf16(self.device)
@@ -204,13 +210,15 @@ class Session:
         points = self._points("adversarial")
         try:
             for point in points:
-                point.watching, point.seen, point.pushes = True, [], []
+                point.watching, point.seen, point.kept, point.pushes = True, [], [], []
             loss(batch).backward()
             for point in points:
                 slopes = [torch.zeros_like(seen) if seen.grad is None else seen.grad for seen in point.seen]
                 length = nn.utils.get_total_norm(slopes).clamp_min(1e-12)
                 point.pushes = [push * slope / length for slope in slopes]
+            self.repeating = True
             loss(batch).backward()
         finally:
+            self.repeating = False
             for point in points:
-                point.watching, point.seen, point.pushes = False, [], []
+                point.watching, point.seen, point.kept, point.pushes = False, [], [], []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationInfo, field_validator
 
 import atc
 from atc_plugins.neural.augmentation import shuffled
@@ -35,6 +36,13 @@ class NeuralParams(atc.Params):
     drop_words: float = atc.fixed(0.0, ge=0, lt=1, about="Share of the words whose vectors are zeroed.")
     shuffle_sentences: float = atc.fixed(0.0, ge=0, le=1, about="Share of the texts whose sentences are shuffled.")
     shuffle_words: float = atc.fixed(0.0, ge=0, le=1, about="Share of the texts whose words are, within sentences.")
+
+    @field_validator("stop_on", "checkpoints")
+    @classmethod
+    def _has_validations(cls, value: str | int, info: ValidationInfo) -> str | int:
+        if value not in ("loss", 1) and info.data.get("validations") == 0:
+            raise ValueError("it goes by scores on the dev fold, so validations must be at least 1")
+        return value
 
 
 class NeuralModel(atc.Model):
@@ -114,12 +122,15 @@ class NeuralModel(atc.Model):
                 None,
             )
         objective = Objective(self.heads, labels, weighted=params.class_weights, denoise=params.denoise)
+        inputs: Sequence[Any] = ()
 
         def loss(positions: atc.Rows) -> "Tensor":
-            self._random = random
-            inputs = self.inputs(texts[positions])
-            self._random = None
-            total: Tensor = objective(session.forward(inputs), positions, session.done)
+            nonlocal inputs
+            if not session.repeating:
+                self._random = random
+                inputs = self.inputs(texts[positions])
+                self._random = None
+            total: Tensor = objective(session.forward(inputs), positions, None if session.repeating else session.done)
             return total + getattr(session.network, "penalty", 0)
 
         def check() -> Check:

@@ -51,10 +51,11 @@ class Objective:
             self._weights[:, index] *= softened_weights(counts)[column] if weighted else 1
             self._leniency[:, index] = leniency(counts)[column]
 
-    def __call__(self, logits: Tensor, positions: atc.Rows, done: float = 0) -> Tensor:
+    def __call__(self, logits: Tensor, positions: atc.Rows, done: float | None = 0) -> Tensor:
+        """`done` is the share of the training that has passed. With None, the same labels stay dropped."""
         logs, labels = log_probabilities(self._heads, logits), self._labels[positions]
         given = logs.gather(2, torch.as_tensor(labels.clip(0), device=logits.device)[..., None])[..., 0]
-        if self._denoise:
+        if self._denoise and done is not None:
             lead = (logs.amax(2).exp() - given.exp()).detach().cpu().numpy()
             self.dropped[positions] = (lead > denoising_threshold(done) * self._leniency[positions]) & (labels >= 0)
         weights = torch.as_tensor(self._weights[positions] * ~self.dropped[positions], device=logits.device)

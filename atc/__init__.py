@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from atc.data.texts import Texts as Texts
     from atc.data.texts import Window as Window
     from atc.data.words import Segmenter as Segmenter
+    from atc.data.words import Unit as Unit
     from atc.ensemble.metrics import Confusion as Confusion
     from atc.ensemble.metrics import Metric as Metric
     from atc.ensemble.stack import score_weights as score_weights
@@ -48,7 +49,7 @@ _MODULES = {
     "api.trained": ("Trained", "load"),
     "data.heads": ("Head", "Heads", "Labels", "Probabilities"),
     "data.texts": ("Corpus", "Rows", "Texts", "Window"),
-    "data.words": ("Segmenter",),
+    "data.words": ("Segmenter", "Unit"),
     "ensemble.metrics": ("Confusion", "Metric"),
     "ensemble.stack": ("score_weights",),
     "errors": ("AtcError", "Skip", "suggest"),

@@ -24,7 +24,7 @@ from atc_plugins.probe import Probe
 from atc_plugins.syntax_attention import SyntaxAttention
 from atc_plugins.words.attention import BiSRUReader, Correlation
 from atc_plugins.words.gated import gated_maximum
-from atc_plugins.words.parses import FAR, tree_distances
+from atc_plugins.words.parses import FAR, _parser, tree_distances
 from atc_plugins.words.syntax import SyntaxReader, syntax_attention
 
 SMALL = {"embedding": 16, "hidden": 16, "learning_rate": 0.02, "dropout": 0, "characters": 0, "epochs": 4}
@@ -202,12 +202,31 @@ def test_aspect_models_tell_two_terms_of_one_sentence_apart(tmp_path, kind):
 
 def test_listed_keywords_replace_found_ones_and_mistakes_are_named(tmp_path):
     task, quick = reviews(40), SMALL | {"epochs": 1}
-    model = fitted(GCAE, task, tmp_path, **quick, keywords={"road": ["Street lane"]}, absent="none")[0]
-    assert (model.keywords["road"], model.keywords["house"][0]) == (["street", "lane"], "house")
+    model = fitted(GCAE, task, tmp_path, **quick, keywords={"road": ["Today saw", "lane"]}, absent="none")[0]
+    assert (model.keywords["road"], model.keywords["house"][0]) == (["today", "saw"], "house")
+    with pytest.raises(atc.AtcError, match='no keyword of "road" occurs'):
+        fitted(GCAE, task, tmp_path, **quick, keywords={"road": ["lane"]})
     with pytest.raises(atc.AtcError, match=r'"raod", which is no head.*"road"'):
         fitted(GCAE, task, tmp_path, **quick, keywords={"raod": ["street"]})
     with pytest.raises(atc.AtcError, match='"house" has no such class'):
         fitted(GCAE, task, tmp_path, **quick, absent=-2)
+
+
+def test_listed_keywords_are_cleaned_like_the_text(tmp_path):
+    _, heads, labels = reviews(8)
+    task = atc.Corpus(["车 isn't here"] * 8, language="en", simplify=True), heads, labels
+    model = fitted(GCAE, task, tmp_path, **SMALL, keywords={"house": ["車"], "road": ["isn\u2019t"]})[0]
+    assert model.keywords == {"house": ["车"], "road": ["isn't"]}
+
+
+def test_a_word_model_reads_the_words_around_a_target_in_a_long_text(tmp_path):
+    text = " ".join("abcdefghijklmnopqrst")
+    corpus = atc.Corpus([text] * 3, language="en", target=[(0, 1), (20, 23), (38, 39)])
+    model, texts = GCAE(GCAE.Params(max_tokens=6), terms(1)[1]), texts_of(corpus, tmp_path)
+    [band], *_ = model.inputs(texts)
+    words = np.array(["", "", *texts.fitted(model.params.sequences)["vocabulary"]])[band["ids"]]
+    assert ["".join(row[-5:]) for row in words] == ["abcde", "jklmn", "pqrst"]
+    assert words[band["target"]].tolist() == [*"aklt"]
 
 
 def test_syntax_weights_halve_with_each_edge_and_stop_at_the_reach():
@@ -285,6 +304,58 @@ def test_spacy_parses_the_words_that_atc_split_even_those_that_cleaning_drops(tm
     trees = texts_of(corpus, tmp_path).feature(SyntaxAttention.Params().trees)
     assert trees["node"].tolist() == [-1, -1, 0, 2, 3, 4, 5, 6]
     assert trees["parent"].tolist() == [3, 2, 3, 4, 4, 4, 4]
+
+
+def test_a_parsers_tree_is_tied_to_the_words_that_atc_split(tmp_path, monkeypatch):
+    def pipe(documents, batch_size):
+        """Each word hangs on the next."""
+        for words in documents:
+            tokens = [SimpleNamespace(i=n) for n in range(len(words))]
+            yield [SimpleNamespace(i=t.i, head=tokens[min(t.i + 1, len(words) - 1)]) for t in tokens]
+
+    parsers = {"de_core_news_sm": SimpleNamespace(vocab=None, pipe=pipe)}
+    monkeypatch.setitem(sys.modules, "spacy", SimpleNamespace(load=lambda name, exclude: parsers[name]))
+    monkeypatch.setitem(sys.modules, "spacy.tokens", SimpleNamespace(Doc=lambda _, words: words))
+    corpus = atc.Corpus(
+        ["", "Ein sehr alter Mann.", "ja"], language="de", segmenter=atc.Segmenter(stop_words=("sehr",))
+    )
+    try:
+        trees = texts_of(corpus, tmp_path).feature(SyntaxAttention.Params().trees)
+    finally:
+        _parser.cache_clear()
+    assert trees["node"].tolist() == [-1, -1, 0, 2, 3, 4, -1, 5]
+    assert trees["parent"].tolist() == [1, 2, 3, 4, 4, 5]
+
+
+@pytest.mark.parametrize("kind", [LSTM, BiSRU, GCAE, SyntaxAttention, Finetune])
+def test_each_option_alone_changes_what_a_model_learns(tmp_path, encoder, kind):
+    options = {"denoise": True, "class_weights": True, "drop_words": 0.3, "adversarial": 1, "topics": 3}
+    options |= {"shuffle_words": 1, "shuffle_sentences": 1, "tied_heads": True}
+    if kind is Finetune:
+        base = {"encoder": encoder, "layers": "all", "learning_rate": 0.02, "precision": "fp32", "epochs": 1}
+    else:
+        base = SMALL | {"characters": 2, "vector_epochs": 1, "states_size": 4, "epochs": 2}
+        options |= {"vectors": "skipgram", "character_vectors": "skipgram", "characters": 0, "states": encoder}
+        options |= {"bayes": True}
+    corpus, heads, labels = reviews(12)
+    # The tiny encoder has no full stop.
+    task = replace(corpus, text=[text.replace(".", "?") for text in corpus.text]), heads, labels
+
+    def learned(**change):
+        model, texts, _ = fitted(kind, task, tmp_path, **base | change)
+        return model.predict(texts)
+
+    assert np.array_equal(plain := learned(), learned())
+    assert [name for name, value in options.items() if np.allclose(plain, learned(**{name: value}), 0, 1e-6)] == []
+
+
+def test_shuffling_is_refused_where_it_could_not_do_what_it_says(tmp_path, encoder):
+    corpus, heads, labels = terms(8)
+    with pytest.raises(atc.AtcError, match=r"with data\.target"):
+        fitted(Finetune, (corpus, heads, labels), tmp_path, encoder=encoder, layers="all", shuffle_words=0.5)
+    bare = replace(corpus, segmenter=atc.Segmenter(punctuation=False))
+    with pytest.raises(atc.AtcError, match="punctuation: false"):
+        fitted(LSTM, (bare, heads, labels), tmp_path, shuffle_sentences=0.5)
 
 
 @pytest.mark.parametrize("kind", [LSTM, BiSRU, GCAE, SyntaxAttention])

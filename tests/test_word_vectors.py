@@ -95,6 +95,17 @@ def test_words_start_from_their_file_or_near_zero_and_are_trained(tmp_path):
     assert 0 < np.abs(model._weights[0]["embedding.weight"][house].numpy() - start[house]).max() < 0.1
 
 
+def test_a_run_reads_a_linked_vector_file_by_its_own_name_and_predicts_without_it(project):
+    (project / "blob").write_bytes(gzip.compress(BINARY))
+    (project / "vectors.bin.gz").symlink_to("blob")
+    project.table("train.csv", project.train[:80])
+    project.recipe(folds=3, models={"lstm": {"params": SMALL | {"vectors": "vectors.bin.gz"}}})
+    project.atc("run", "recipe.yaml", "--workers", "1")
+    (project / "blob").unlink()
+    proba = atc.load(project / "runs/recipe", "lstm").prediction(project / "test.csv").proba
+    assert np.allclose(proba, project.results().test.proba["lstm"], atol=1e-4)
+
+
 @pytest.mark.parametrize("feature", ["word_vectors", "letter_vectors"])
 def test_skipgram_brings_together_what_shares_its_contexts(tmp_path, feature):
     random, groups = np.random.default_rng(0), ("abcdef", "uvwxyz")
@@ -153,7 +164,9 @@ def test_topics_are_the_leading_singular_directions_of_tfidf(tmp_path):
     assert np.allclose(np.abs(leading.T @ every) / np.linalg.norm(every, axis=0), np.eye(3), atol=0.05)
 
 
-def test_keywords_speak_for_a_mention_and_pass_over_unlabelled_rows():
+@pytest.mark.parametrize("in_a_child", [False, True])
+def test_keywords_speak_for_a_mention_and_pass_over_unlabelled_rows(monkeypatch, in_a_child):
+    monkeypatch.setattr("atc_plugins.words.keywords._IN_A_CHILD", in_a_child)
     random = np.random.default_rng(0)
     present = random.random((300, 5)) < 0.4
     mentioned = (present[:, 0] | present[:, 4]) & ~present[:, 1]

@@ -119,7 +119,7 @@ def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher
         device=options.device,
         cap_bytes=recipe.cache_gb * 1e9,
         classes=pack_classes([kind for kind in options.plugins if isinstance(kind, type)]),
-        borrowed={name: file.path.resolve().as_posix() for name, file in files.items() if not file.kept},
+        borrowed={name: file.path.absolute().as_posix() for name, file in files.items() if not file.kept},
     )
     truth = Truth(task.heads, task.labels, task.train.dialogue[task.rows])
     data = _keep_training_rows(folder, task)

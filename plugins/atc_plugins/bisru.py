@@ -1,8 +1,7 @@
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import atc
-from atc_plugins.words.model import WordModel
+from atc_plugins.words.model import AttendingModel
 from atc_plugins.words.params import WordParams
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ class BiSRUParams(WordParams):
     correlation: bool = atc.fixed(False, about="Self-attention across the aspects' vectors.")
 
 
-class BiSRU(WordModel):
+class BiSRU(AttendingModel):
     """Bidirectional SRU layers shared by all heads, with attention for each head."""
 
     name = "bisru"
@@ -33,9 +32,6 @@ class BiSRU(WordModel):
         from atc_plugins.words.attention import BiSRUReader
 
         return BiSRUReader(words.size, len(self.heads), self.params)
-
-    def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights]:
-        return self.attention(texts)
 
 
 @atc.hookimpl

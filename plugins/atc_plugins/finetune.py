@@ -76,6 +76,8 @@ class Finetune(EncoderModel, ContextModel):
         source, self._trunk = params.source, params.trunk
         if self._trunk and (params.shuffle_sentences or params.shuffle_words):
             raise atc.AtcError("cached states have already read the words in order, so shuffling needs layers: all")
+        if texts.corpus.target and (params.shuffle_sentences or params.shuffle_words):
+            raise atc.AtcError("with data.target, finetune cannot shuffle, since the term must stay in its place")
         size = source.checkpoint.size * (1 + block_count(texts.window))
         if params.pooling == "attention":
             attention = AttentionPooling(source.checkpoint.size, size := params.attention_size, len(self.heads))

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import atc
+from atc import Unit as Unit
 
-Unit = Literal["words", "characters"]
 Part = Literal["text", "second"]
 SENTENCE_ENDS = (".", "!", "?", ";", "。", "！", "？", "；", "…")
 

@@ -1,6 +1,5 @@
 """Models that are told what each aspect is: by its keywords, or by the row's target term."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +9,7 @@ import atc
 from atc_plugins.text.tokens import Places, Unit
 from atc_plugins.words.bayes import presence
 from atc_plugins.words.keywords import find_keywords
-from atc_plugins.words.model import Band, WordModel
+from atc_plugins.words.model import AttendingModel, Band
 from atc_plugins.words.params import WordParams
 
 
@@ -23,7 +22,7 @@ class AspectParams(WordParams):
     final_convolution: bool = atc.fixed(True, about="A convolution before the last linear layer.")
 
 
-class AspectModel(WordModel):
+class AspectModel(AttendingModel):
     Params: ClassVar[type[atc.Params]] = AspectParams
     params: AspectParams
     window = atc.Window(0, 0)
@@ -49,7 +48,13 @@ class AspectModel(WordModel):
         found = find_keywords(present, vocabulary, list(mentioned.values()), params.keyword_count) if mentioned else []
         keywords = dict(zip(mentioned, found, strict=True))
         for name, listed in params.keywords.items():
-            keywords[name] = [word for words in texts.corpus.segmenter.split(listed, params.unit) for word in words]
+            split = texts.corpus.segmenter.split([*map(texts.corpus.tidy, listed)], params.unit)
+            # Any other word would stand for the aspect as the unknown vector.
+            keywords[name] = [word for words in split for word in words if word in vocabulary]
+            if not keywords[name]:
+                raise atc.AtcError(
+                    f'no keyword of "{name}" occurs {params.min_count} times (min_count) in the cleaned training text'
+                )
         return {name: keywords[name] for name in names}
 
     def band(self, texts: atc.Texts, rows: atc.Rows, tokens: atc.Rows, real: NDArray[np.bool_]) -> Band:
@@ -77,6 +82,3 @@ class AspectModel(WordModel):
                 "spelling": np.arange(len(words)).reshape(-1, most),
             }
         return band
-
-    def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights]:
-        return self.attention(texts)

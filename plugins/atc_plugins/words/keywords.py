@@ -1,5 +1,9 @@
 """The words that tell whether an aspect is mentioned, by LightGBM's importances."""
 
+import json
+import pickle
+import subprocess
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +11,8 @@ import numpy as np
 
 import atc
 
+# The caller has loaded torch. Elsewhere than on Linux, the two bring OpenMP runtimes that can crash one process.
+_IN_A_CHILD = sys.platform != "linux"
 _MOST_WORDS = 3000
 # Of the best word's gain. Once that word explains everything, trees split on rounding errors.
 _LEAST_GAIN = 1e-4
@@ -25,6 +31,14 @@ _SETTINGS = {
 
 def find_keywords(present: Any, words: Sequence[str], mentioned: Sequence[atc.Rows], count: int) -> list[list[str]]:
     """`present[rows, words]` marks each row's words. `mentioned` has 1, 0 or -1 for each row, for each aspect."""
+    if not _IN_A_CHILD:
+        return _by_gain(present, words, mentioned, count)
+    task = pickle.dumps((present, words, mentioned, count))
+    child = subprocess.run([sys.executable, "-P", "-m", __name__], input=task, stdout=subprocess.PIPE, check=True)
+    return list(json.loads(child.stdout.splitlines()[-1]))
+
+
+def _by_gain(present: Any, words: Sequence[str], mentioned: Sequence[atc.Rows], count: int) -> list[list[str]]:
     import lightgbm
     from scipy import sparse
 
@@ -45,3 +59,7 @@ def find_keywords(present: Any, words: Sequence[str], mentioned: Sequence[atc.Ro
         best = np.argsort(-gains, kind="stable")[:count]
         keywords.append([words[columns[n]] for n in best if gains[n] > _LEAST_GAIN * gains.max()])
     return keywords
+
+
+if __name__ == "__main__":
+    print(json.dumps(_by_gain(*pickle.load(sys.stdin.buffer))))

@@ -34,7 +34,6 @@ class WordModel(ContextModel):
     params: WordParams
     window = atc.Window(1, 1)
     timed = shuffles = True
-    explains_by = "attention"
 
     def __init__(self, params: WordParams, heads: atc.Heads, seed: int = 0, device: str = "auto") -> None:
         super().__init__(params, heads, seed, device)
@@ -60,6 +59,8 @@ class WordModel(ContextModel):
         return [*filter(None, (params.word_vectors, params.letter_vectors, states and states.trunk, states))]
 
     def fit(self, texts: atc.Texts, labels: atc.Labels, dev: atc.Dev | None) -> None:
+        if (self.params.shuffle_sentences or self.params.shuffle_words) and not texts.corpus.segmenter.punctuation:
+            raise atc.AtcError("shuffling goes by sentences, and `cleaning.punctuation: false` drops their ends")
         if self.params.bayes:
             self._own = np.zeros((len(texts.corpus), self.heads.width), np.float32)
             self._own[texts.rows] = indicators(self.heads, labels)
@@ -94,7 +95,11 @@ class WordModel(ContextModel):
         """`[rows, steps]` places among the sequences' tokens, and which of them are real."""
         sequences = texts.feature(self.params.sequences)
         starts = sequences["starts"][rows]
-        lengths = np.minimum(sequences["starts"][rows + 1] - starts, self.params.max_tokens)
+        stops = sequences["starts"][rows + 1]
+        lengths = np.minimum(stops - starts, self.params.max_tokens)
+        if targets := texts.corpus.target:
+            for n in np.flatnonzero(lengths < stops - starts):
+                starts[n] += self._skipped(texts, slice(starts[n], stops[n]), targets[rows[n]])
         steps = np.arange(lengths.max())
         real = steps < lengths[:, None]
         tokens = (starts[:, None] + steps) * real
@@ -103,6 +108,16 @@ class WordModel(ContextModel):
             ends = sequences["ends"][sequences["words"][tokens[movable]]]
             tokens[movable] = tokens[movable][self.shuffled(np.nonzero(movable)[0], ends)]
         return tokens, real
+
+    def _skipped(self, texts: atc.Texts, tokens: slice, target: tuple[int, int]) -> int:
+        """How many of a long row's tokens to pass over, so that its target is in the middle of those that are read."""
+        places, most = texts.feature(Places(unit=self.params.unit)), self.params.max_tokens
+        starts, ends = places["start"][tokens], places["end"][tokens]
+        # Marks and the second text lie at -1, and one mark comes before the words.
+        first, stop = (
+            1 + np.count_nonzero((starts >= 0) & before) for before in (ends <= target[0], starts < target[1])
+        )
+        return int(max(0, min(first, (first + stop - most) // 2, len(starts) - most)))
 
     def band(self, texts: atc.Texts, rows: atc.Rows, tokens: atc.Rows, real: NDArray[np.bool_]) -> Band:
         params, sequences = self.params, texts.feature(self.params.sequences)
@@ -130,7 +145,18 @@ class WordModel(ContextModel):
         ]
         return bands, np.stack([block.toarray()[:, order] for block in blocks]), self.extras(texts)
 
-    def attention(self, texts: atc.Texts) -> Sequence[atc.Weights]:
+    @classmethod
+    def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
+        tokens = sum(map(len, texts.text)) / (1 if texts.language == "zh" else 4)
+        return float(0.5 + 1.5e-5 * params.epochs * tokens * (params.hidden / 64) ** 1.5)
+
+
+class AttendingModel(WordModel):
+    """A word model whose reader tells where it looked."""
+
+    explains_by = "attention"
+
+    def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights]:
         """The reader's attention, spread over each word's characters."""
         places, explained = texts.feature(Places(unit=self.params.unit)), []
         with self.sessions(texts) as [(session, _), *_]:
@@ -141,8 +167,3 @@ class WordModel(ContextModel):
                 edges = zip(places["start"][tokens[0]], places["end"][tokens[0]], strict=True)
                 explained.append(self.over_characters(len(texts.corpus.text[row]), edges, shares))
         return explained
-
-    @classmethod
-    def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
-        tokens = sum(map(len, texts.text)) / (1 if texts.language == "zh" else 4)
-        return float(0.5 + 1.5e-5 * params.epochs * tokens * (params.hidden / 64) ** 1.5)

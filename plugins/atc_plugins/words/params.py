@@ -1,5 +1,7 @@
 """What stands for a word: any concatenation of its own vector, its characters', frozen states and class shares."""
 
+from pydantic import ValidationInfo, field_validator
+
 import atc
 from atc_plugins.encoders.features import Trunk
 from atc_plugins.encoders.pieces import WordStates
@@ -28,6 +30,13 @@ class WordParams(ContextParams):
     layers: int = atc.fixed(1, ge=1, le=12, about="Recurrent layers.")
     max_tokens: int = atc.fixed(1024, ge=2, about="Tokens read of a longer text.")
     precision: Precision = atc.fixed("fp32", about="`auto` trains in bf16 where the hardware has it.")
+
+    @field_validator("character_vectors")
+    @classmethod
+    def _has_characters(cls, source: str, info: ValidationInfo) -> str:
+        if source != RANDOM and info.data.get("characters") == 0:
+            raise ValueError("it is read only if characters is at least 1")
+        return source
 
     @property
     def sequences(self) -> TokenSequences:

@@ -92,7 +92,9 @@ class StartingVectors(atc.Feature):
         return passes._replace(epochs=self.epochs or passes.epochs)
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
-        return {"size": texts.fitted(self)["table"].shape[1]}
+        # The table is all there is, and this has it fitted before the folds start.
+        texts.fitted(self)
+        return {}
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         passes, tokens = (

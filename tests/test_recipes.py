@@ -44,6 +44,10 @@ def entries(loaded):
         (BASE + "  group: funny\n", 1, ['"funny" is a label']),
         (BASE + "models:\n  probe:\n    params: {pretrain_text: test.csv}\n", 8, ["pretrain_epochs"]),
         (BASE + "models:\n  probe:\n    params: {pretrain_text: no.txt, pretrain_epochs: 1}\n", 8, ["missing"]),
+        (BASE + "models:\n  probe:\n    params: {pooling: attention, apart: true}\n", 8, ["apart"]),
+        (BASE + "models:\n  lstm:\n    params: {validations: 0, checkpoints: 3}\n", 8, ["validations must"]),
+        (BASE + "models:\n  finetune:\n    params: {validations: 0, stop_on: f1}\n", 8, ["validations must"]),
+        (BASE + "models:\n  lstm:\n    params: {character_vectors: skipgram}\n", 8, ["characters is at least 1"]),
         (BASE + "seed: 1\nseed: 2\n", 7, ["duplicate key"]),
         (BASE + "context:\n\tform: pair\n", 7, ["tab"]),
         (BASE + "extends: r.yaml\n", 6, ["leads back"]),
@@ -114,6 +118,15 @@ def test_a_value_pins_and_a_range_replaces(project):
     }
     assert isinstance(entry.space["c"].low, float)
     assert (entry.default.params["c"], entry.default.params["context_weight"], entry.default.window) == (5, 0.2, (2, 0))
+
+
+def test_a_probe_with_attention_searches_only_what_it_reads(project):
+    def space(pooling):
+        model = f"models:\n  probe: {{before: 0, after: 0, params: {{pooling: {pooling}}}}}"
+        return entries(load(project, BASE + model))["probe"].space
+
+    assert space("attention") == {"layer": Range(choices=["low", "middle", "top"])}
+    assert space("[attention, mean]").keys() == {"layer", "head", "c", "context_weight", "pooling"}
 
 
 def test_max_after_binds_every_window(project):

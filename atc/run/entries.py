@@ -190,7 +190,8 @@ def _parameters(
             extremes = [
                 schema.model_validate(pinned | {name: v}).model_dump(mode="json")[name] for v in values.extremes
             ]
-            typed = {"choices": extremes} if values.choices else dict(zip(("low", "high"), extremes, strict=True))
+            distinct = list({repr(value): value for value in extremes}.values())
+            typed = {"choices": distinct} if values.choices else dict(zip(("low", "high"), extremes, strict=True))
             space[name] = values.model_copy(update=typed)
     return params, space
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import ValidationInfo, field_validator, model_validator
 
 import atc
 from atc_plugins.encoders.source import EncoderModel, EncoderParams
@@ -17,6 +18,7 @@ from atc_plugins.heads.timing import product_seconds
 # Principal components that the ridge heads keep of a neighbouring turn, and that feed the random features.
 _CONTEXT_COMPONENTS = 96
 _RELU_INPUTS = 512
+_OF_THE_HEAD = ("head", "c", "context_weight", "relu_features")
 
 
 class ProbeParams(FrozenParams):
@@ -30,6 +32,22 @@ class ProbeParams(FrozenParams):
         "mean", about="`attention` learns a query a head over the token states, in place of `head`."
     )
     epochs: int = atc.fixed(8, ge=1, about="Passes that train the attention.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_what_attention_ignores(cls, given: Any) -> Any:
+        """Settings that train alike become equal, so that they are neither searched nor fitted twice."""
+        if not isinstance(given, dict) or given.get("pooling") != "attention":
+            return given
+        read = {name: value for name, value in given.items() if name not in _OF_THE_HEAD}
+        return read | {"layer": "low"} if given.get("layer", "all") == "all" else read
+
+    @field_validator("pooling")
+    @classmethod
+    def _reads_a_pair_together(cls, pooling: str, info: ValidationInfo) -> str:
+        if pooling == "attention" and info.data.get("apart"):
+            raise ValueError("it reads the two texts of a pair together, so it cannot go with apart")
+        return pooling
 
     @property
     def attending(self) -> FinetuneParams | None:

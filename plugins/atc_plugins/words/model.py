@@ -114,10 +114,8 @@ class WordModel(ContextModel):
         places, most = texts.feature(Places(unit=self.params.unit)), self.params.max_tokens
         starts, ends = places["start"][tokens], places["end"][tokens]
         # Marks and the second text lie at -1, and one mark comes before the words.
-        first, stop = (
-            1 + np.count_nonzero((starts >= 0) & before) for before in (ends <= target[0], starts < target[1])
-        )
-        return int(max(0, min(first, (first + stop - most) // 2, len(starts) - most)))
+        first, stop = (1 + int(((starts >= 0) & before).sum()) for before in (ends <= target[0], starts < target[1]))
+        return max(0, min(first, (first + stop - most) // 2, len(starts) - most))
 
     def band(self, texts: atc.Texts, rows: atc.Rows, tokens: atc.Rows, real: NDArray[np.bool_]) -> Band:
         params, sequences = self.params, texts.feature(self.params.sequences)

@@ -58,7 +58,8 @@ def reader(**params):
 
 def heeded(model, texts, row, head):
     """The word of a row that weighs most in a head's explanation."""
-    [weights] = model.explain(texts[[row]], None)
+    proba = model.predict(texts[[row]])
+    [weights] = model.explain(texts[[row]], np.stack([proba[:, block].argmax(1) for block in model.heads.blocks], 1))
     words = texts.corpus.text[row].split()
     return words[np.add.reduceat(weights[head], np.cumsum([0] + [len(word) + 1 for word in words[:-1]])).argmax()]
 
@@ -266,6 +267,16 @@ def test_attention_keeps_to_a_keywords_neighbours_and_is_plain_without_one(tmp_p
     new = texts.source.texts(atc.Corpus([text], language="en", parse=[parse]), atc.Window())
     [weights] = model.explain(new, None)
     assert (weights[:, [start for start, _ in parse]] > 0).tolist() == [[1, 0, 0, 0, 0, 1], [1] * 6]
+
+
+def test_gcae_weighs_words_for_the_class_of_each_head_alone(tmp_path):
+    model, texts, _ = fitted(GCAE, reviews(20), tmp_path, **SMALL | {"epochs": 1})
+    classes = np.zeros((1, len(model.heads)), int)
+    [before] = model.explain(texts[[0]], classes)
+    classes[0, 0] = 1
+    [after] = model.explain(texts[[0]], classes)
+    assert not np.allclose(before[0], after[0])
+    assert np.array_equal(before[1:], after[1:])
 
 
 def test_the_syntax_penalty_is_the_weighted_sum_of_u_and_r():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -39,12 +40,16 @@ def explain(
             row |= {} if given is None and role == "parse" else {column: given or ""}
         elif given is not None:
             raise AtcError(f"This run reads no {role}, so leave out --{role}.")
-    found = explanation.explain(predictor, predictor.dataset(record_table("the text", [row])).corpus, occlude=occlude)
+    table = replace(record_table("the text", [row]), from_arguments=True)
+    found = explanation.explain(predictor, predictor.dataset(table).corpus, occlude=occlude)
     shown = explanations.shown_heads(heads, found, head)
     if as_json:
         options.print_json(explanations.records(heads, found, shown))
     else:
         console = Console()
         coloured = bool(console.color_system) and not console.no_color
-        lines = explanations.in_terminal(heads, found, shown, Run(run).keywords(model), coloured=coloured)
+        finished = Run(run)
+        names = predictor.manifest.members if model == "stack" else [model]
+        keywords = {name: finished.keywords(name) for name in names}
+        lines = explanations.in_terminal(heads, found, shown, keywords, coloured=coloured)
         console.print(lines, soft_wrap=True)

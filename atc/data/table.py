@@ -35,6 +35,8 @@ class Table:
     strings: frozenset[str] = frozenset()
     """The columns that a typed source gave as strings, so that "1" there is no number."""
     checksum: str = ""
+    from_arguments: bool = False
+    """One row given on the command line, which has no place that an error could name."""
 
     @property
     def described(self) -> str:
@@ -67,6 +69,8 @@ class Table:
         return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
 
     def error(self, row: int, cause: str) -> AtcError:
+        if self.from_arguments:
+            return AtcError(cause[:1].upper() + cause[1:])
         return AtcError(f"{self.name}, line {self.lines[row]}: {cause}")
 
 

@@ -29,6 +29,7 @@ class Explanation:
     method: str
     pieces: list[Span]
     weights: Weights
+    words_a_piece: int = 1
 
     def _strengths(self, head: int) -> Weights:
         """From -1 to 1. Attention that mostly rests beside the words, as on "not mentioned", leaves them all faint."""
@@ -88,7 +89,7 @@ def _by_occlusion(predictor: Predictor, corpus: Corpus) -> Explanation:
     shift = len(parts[0] + _BETWEEN)
     pieces = [(part * shift + start, part * shift + stop) for part, start, stop in cuts]
     losses = _losses(predictor, _copies(corpus, cuts), prediction.predicted)
-    return Explanation(_BETWEEN.join(parts), prediction, "occlusion", pieces, losses)
+    return Explanation(_BETWEEN.join(parts), prediction, "occlusion", pieces, losses, step)
 
 
 def _copies(corpus: Corpus, cuts: list[tuple[int, int, int]]) -> Corpus:

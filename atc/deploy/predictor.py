@@ -19,7 +19,7 @@ from atc.data.texts import Corpus, Texts
 from atc.deploy.members import Member
 from atc.ensemble.decisions import Rule
 from atc.ensemble.trust import PRECISIONS
-from atc.errors import AtcError, suggest
+from atc.errors import AtcError, Skip, suggest
 from atc.plugin.discovery import Plugin, discover
 from atc.plugin.model import checked_predict
 from atc.run.folder import RunFolder
@@ -56,6 +56,11 @@ class Predictor:
             causes = "".join(f"\n{r.name}: {r.cause}" for r in manifest.models if r.cause and r.name != "stack")
             raise AtcError(f"No model of {run} finished training, so it cannot predict.{causes}")
         if model not in (names := ["stack", *manifest.members]):
+            if any(record.name == model and record.scores for record in manifest.models):
+                raise AtcError(
+                    f'"{model}" is on the leaderboard, but cannot predict new rows. '
+                    f"Only `stack` and the trained models predict: {', '.join(names)}"
+                )
             raise AtcError(f'The run has no trained model "{model}".\n{suggest(model, names, "Models")}')
         self.model, self._ensemble = model, manifest.ensemble
         shares = zip(manifest.members, manifest.ensemble.blend.shares, strict=True)
@@ -108,8 +113,23 @@ class Predictor:
                 needs += [(member, texts, feature) for feature in member.features]
         for member, texts, feature in sorted(needs, key=lambda need: bool(need[2].reuses())):
             with member.blamed():
-                texts.feature(feature)
+                try:
+                    texts.feature(feature)
+                except Skip as reason:
+                    raise self._without_recipe(reason) from None
         return views
+
+    def _without_recipe(self, reason: Skip) -> AtcError:
+        """A model that lacks a parse points to the recipe, which is of no help once the run is trained."""
+        cause, _, remedy = str(reason).partition("; ")
+        if "data.parse" not in remedy:
+            return reason
+        column = self.manifest.columns.parse
+        given = f'Give the parse in a column "{column}" (to `atc explain`, with --parse), or install'
+        return AtcError(
+            f"{cause}.\n{given if column else 'Install'} the extra `parse` and a spaCy model, "
+            "or choose another model with --model."
+        )
 
     def _probabilities(self, corpus: Corpus, threads: ThreadPoolExecutor) -> Probabilities:
         by_model = {}

@@ -75,7 +75,7 @@ class Audit:
     def findings(self) -> list[Finding]:
         """At most one of a kind for each cell of the table."""
         cells: dict[tuple[str, int, str], Finding] = {}
-        for found in (*self._wrong(), *self._conflicts(), *self._dropped(), *self._overlaps(), *self._tiny()):
+        for found in (*self._wrong(), *self._conflicts(), *self._dropped, *self._overlaps(), *self._tiny()):
             cells.setdefault((found.kind, found.row, self._column[found.head]), found)
         return list(cells.values())
 
@@ -118,13 +118,15 @@ class Audit:
                     label, other = next(item for item in examples.items() if item[0] != given[row])
                     yield Finding(CONFLICT, row, head, f'row {self._numbers[other]} has "{label}"')
 
-    def _dropped(self) -> Iterator[Finding]:
+    @cached_property
+    def _dropped(self) -> list[Finding]:
         """A label that a model left out of its loss in at least half the fits that did not hold its row out."""
+        dropped = []
         for record in (record for record in self.run.manifest.models if record.status == "ok"):
             reports = self.run.reports(record)
             folds = [fold for report in reports for fold in report.folds]
             # Of each seed's fits, one holds the row out; with a single split, none does.
-            chances = len(folds) * max(1, len(set(folds)) - 1) / max(1, len(set(folds)))
+            chances = len(folds) * max(1, len(set(folds)) - 1) // max(1, len(set(folds)))
             votes = Counter(cell for report in reports for cell in report.doubted)
             cells = [
                 (count, self._row_at[place], head)
@@ -134,7 +136,16 @@ class Audit:
             belief = np.nan_to_num(self._belief, nan=1)
             for count, row, head in sorted(cells, key=lambda cell: (-cell[0], belief[cell[1:]])):
                 which = f'"{self._heads[head].classes[1]}", by ' * bool(self._heads[head].column)
-                yield Finding(DROPPED, row, head, f"{which}{record.name}, in {count} of {len(folds)} fits")
+                dropped.append(Finding(DROPPED, row, head, f"{which}{record.name}, in {count} of {chances} fits"))
+        return dropped
+
+    @property
+    def dropped_classes(self) -> list[tuple[int, int, int, int]]:
+        """Head, class, dropped labels and all labels, where denoising dropped most of them; the largest first."""
+        cells = {(found.row, found.head) for found in self._dropped}
+        counts = Counter((head, int(self._labels[row, head])) for row, head in sorted(cells))
+        classes = [(*key, n, int((self._labels[:, key[0]] == key[1]).sum())) for key, n in counts.most_common()]
+        return [(head, label, n, total) for head, label, n, total in classes if 2 * n > total]
 
     def _overlaps(self) -> Iterator[Finding]:
         test = self.run.results.test

@@ -24,6 +24,13 @@ def legend(explanation: Explanation) -> str:
     return "Darker words count more."
 
 
+def method_note(explanation: Explanation) -> str:
+    if not explanation.pieces:
+        return "The text has no words to weigh."
+    step = explanation.words_a_piece
+    return f"By {explanation.method}." + f" The text is long, so its words were hidden {step} at a time." * (step > 1)
+
+
 def shown_heads(heads: Heads, explanation: Explanation, name: str | None = None) -> list[int]:
     """The named head; else all. Of joined labels, those that were predicted, or else the likeliest."""
     names, prediction = [head.name for head in heads], explanation.prediction
@@ -63,9 +70,14 @@ def title(heads: Heads, explanation: Explanation, head: int) -> str:
 
 
 def in_terminal(
-    heads: Heads, explanation: Explanation, shown: list[int], keywords: Mapping[str, Sequence[str]], *, coloured: bool
+    heads: Heads,
+    explanation: Explanation,
+    shown: list[int],
+    keywords: Mapping[str, Mapping[str, Sequence[str]]],
+    *,
+    coloured: bool,
 ) -> Text:
-    """Without colours, the lists of words say it all."""
+    """Without colours, the lists of words say it all. `keywords` are by model, then by head."""
     text = Text()
     for head in shown:
         text.append(printable(title(heads, explanation, head)) + "\n", "bold")
@@ -78,9 +90,9 @@ def in_terminal(
         lists = {
             "for": [word for word, _ in explanation.words(head)],
             "against": [word for word, _ in explanation.words(head, against=True)],
-            "keywords": keywords.get(heads[head].name),
+            **{f"{model}'s keywords": own.get(heads[head].name) for model, own in keywords.items()},
         }
         for name, words in lists.items():
             text.append(printable(f"  {name}: {' | '.join(words)}") + "\n" if words else "")
         text.append("\n")
-    return text.append(f"By {explanation.method}." + f" {legend(explanation)}" * coloured)
+    return text.append(method_note(explanation) + f" {legend(explanation)}" * (coloured and bool(explanation.pieces)))

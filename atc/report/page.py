@@ -139,9 +139,18 @@ def _worst_errors(run: Run) -> list[str]:
         row, head = rows[error], run.heads[heads[error]]
         names = [head.classes[column[row, heads[error]]] or f"not {head.classes[1]}" for column in (labels, predicted)]
         text = run.text(run.corpus_rows[row], 300)
-        lines.append([keys[row], text, head.column or head.name, *names, number(given[error])])
-    columns = [key, "text", "column", "label", "predicted", "label's probability"]
-    sheet = Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=5)
+        about = text.rsplit(" | ", 1) if run.corpus.target else [text]
+        lines.append([keys[row], *about, head.column or head.name, *names, number(given[error])])
+    columns = [
+        key,
+        "text",
+        *["target"] * bool(run.corpus.target),
+        "column",
+        "label",
+        "predicted",
+        "label's probability",
+    ]
+    sheet = Sheet("The stack's most confident mistakes, out of fold", columns, lines, text_columns=len(columns) - 1)
     return [_table(sheet)] if lines else []
 
 
@@ -175,8 +184,10 @@ def _explanations(run: Run) -> list[str]:
             summary = f"<b>{_text(explanations.title(run.heads, found, head))}</b> {_text(strongest)}"
             parts.append(f"<details{' open' * (len(parts) < 2)}><summary>{summary}</summary><p>{words}</p></details>")
         what = "turn, without its dialogue" if run.corpus.dialogue else "row"
+        if run.corpus.target:
+            what += f' with the target "{run.corpus.text[row][slice(*run.corpus.target[row])]}"'
         caption = _text(f"A training {what}, as {predictor.model} reads it")
-        note = _text(f"By {found.method}. {explanations.legend(found)}")
+        note = _text(f"{explanations.method_note(found)} {explanations.legend(found)}")
         figures.append(
             f'<figure class="words"><figcaption>{caption}</figcaption>{"".join(parts)}<p>{note}</p></figure>'
         )

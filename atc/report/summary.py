@@ -74,6 +74,7 @@ def audit_sheets(audit: Audit, path: Path) -> list[Sheet]:
     kinds = [WRONG, CONFLICT, *[DROPPED] * (DROPPED in counts), *[OVERLAP] * bool(run.results.test), TINY]
     notes = ["Rows count from 1, below the header."]
     notes += ["Only held-out rows are checked for wrong labels."] * bool(run.manifest.holdout)
+    notes += ["A row counts once here, however many of its labels are listed."] * (len(run.heads.columns) > 1)
     rows = [[kind, number(counts[kind], ",d")] for kind in kinds]
     sheets = [Sheet(f"{run.manifest.name}: {len(audit.places):,} rows", ["finding", "rows"], rows, notes)]
     sheets += [_first_findings(audit, kind, path) for kind in kinds[:-1]]
@@ -86,7 +87,9 @@ def audit_sheets(audit: Audit, path: Path) -> list[Sheet]:
         [named(run.heads[head].column or run.heads[head].name, run.heads[head].classes[label]), number(count, ",d")]
         for head, label, count in tiny[: 2 * _SHOWN_ROWS]
     ]
-    sheets.append(Sheet("Tiny classes", ["class", "rows"], rows, _more(len(tiny) - len(rows), path)))
+    sheets.append(
+        Sheet("Tiny classes", ["class", "rows"], rows, _more(len(tiny) - len(rows), path, ("class", "classes")))
+    )
     if run.heads.width > 2:
         pairs = audit.confused(_SHOWN_ROWS)
         rows = [[named(column, f"{one} ↔ {other}"), number(count, ",d")] for count, column, one, other in pairs]
@@ -102,15 +105,30 @@ def _first_findings(audit: Audit, kind: str, path: Path) -> Sheet:
         column, label = f"{line.column}: " * (len(run.heads.columns) > 1), line.label or "(none)"
         verdict = f"{label} → {line.suggested}" if kind == WRONG else f"{label} ({line.detail})"
         rows += [[line.row, column + verdict], ["", _shortened(line.text)]]
-    notes = _more(len(found) - _SHOWN_ROWS, path)
+    # A row may have a finding in each of its label columns.
+    notes = _more(len(found) - _SHOWN_ROWS, path, ("label", "labels") if kind != OVERLAP else ("row", "rows"))
     if kind in (WRONG, DROPPED):
         notes.append("A model doubts these, and a weak one also doubts right labels. Read each text.")
+    if kind == DROPPED:
+        notes += _dropped_classes(audit)
     columns = ["row", "label → suggested" if kind == WRONG else "label"]
     return Sheet(kind.capitalize(), columns, rows, notes, text_columns=2, bold_rows=range(0, len(rows), 2))
 
 
-def _more(count: int, path: Path) -> list[str]:
-    return [f"{path} has {count:,} more."] * (count > 0)
+def _dropped_classes(audit: Audit) -> list[str]:
+    heads, named = audit.run.heads, []
+    for index, label, dropped, total in audit.dropped_classes:
+        head = heads[index]
+        column = f"{head.column or head.name} " * (len(heads.columns) > 1)
+        named.append(f"{column}{head.classes[label] or f'not {head.classes[1]}'} ({dropped:,} of {total:,})")
+    rest = len(named) - _SHOWN_ROWS
+    listed = ", ".join(named[:_SHOWN_ROWS]) + f", and {rest:,} more" * (rest > 0)
+    cause = "That is the model's weakness, and no sign of wrong labels: it has not learned"
+    return [f"Denoising dropped most labels of some classes. {cause} {listed}."] * bool(named)
+
+
+def _more(count: int, path: Path, unit: tuple[str, str]) -> list[str]:
+    return [f"{path} has {count:,} more {unit[count > 1]}."] * (count > 0)
 
 
 def _shortened(text: str) -> str:

@@ -63,7 +63,7 @@ class GatedReader(Reader):
         states = functional.layer_norm(self.lstm(vectors)[0], [self.lstm.hidden_size]) if self.lstm else vectors
         sentiment, gate = self.convolution(states * mask[..., None]).chunk(2, 2)
         pooled, where = gated_maximum(sentiment.tanh(), gate, self.aspect(aspects), mask)
-        # A word's attention is its share of what passes the gates.
-        passed = pooled.detach().abs().float()
-        attention = passed.new_zeros(*passed.shape[:2], mask.shape[1]).scatter_add(2, where, passed)
-        return self.final(pooled.float()), functional.normalize(attention, 1, 2).mT
+        if "scales" in band:
+            # The gradient of a word's scale is what the maxima that lie on it contribute.
+            pooled = pooled * band["scales"].gather(1, where.flatten(1)).view_as(where)
+        return self.final(pooled.float()), None

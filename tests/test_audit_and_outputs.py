@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -22,13 +23,14 @@ from atc.cli import main
 from atc.data.heads import Head, Heads
 from atc.data.texts import Corpus
 from atc.deploy.explanation import Explanation, explain
-from atc.deploy.predictor import Prediction
+from atc.deploy.predictor import Prediction, Predictor
 from atc.ensemble.trust import Abstention, Trust
-from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit
+from atc.errors import AtcError, Skip
+from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit, Finding
 from atc.report.explanations import title
-from atc.report.page import _explanations
+from atc.report.page import _explanations, _worst_errors
 from atc.report.runs import Run
-from atc.report.summary import advice
+from atc.report.summary import advice, audit_sheets
 from atc.report.views import VIEWS
 
 COLUMNS = ["key", "text", "topic", "tags", "mood"]
@@ -145,7 +147,7 @@ def test_findings_are_keyed_by_the_row_the_line_and_the_id_in_the_users_file(des
     }
     assert [(row, line["line"], line["id"]) for row, line in found(desk, TINY).items()] == [(12, "14", "00011")]
     assert [(row, line["detail"]) for row, line in found(desk, OVERLAP).items()] == [(21, "test row 41")]
-    assert [(row, line["detail"]) for row, line in found(desk, DROPPED).items()] == [(11, "doubter, in 3 of 4 fits")]
+    assert [(row, line["detail"]) for row, line in found(desk, DROPPED).items()] == [(11, "doubter, in 3 of 3 fits")]
 
 
 def test_turns_keep_their_rows_when_the_file_is_out_of_order(project):
@@ -319,6 +321,61 @@ def test_a_long_text_is_hidden_in_few_pieces_and_an_empty_one_has_no_words(desk)
     assert re.fullmatch(r"(zz )+login", long["words"][0]["text"])
     heads = json.loads(atc(desk, *stack("explain", "", "--json")))
     assert {len(head["words"] + head["against"]) for head in heads} == {0}
+    assert "hidden 8 at a time" in atc(desk, *stack("explain", "zz " * 300 + "login"))
+    assert "at a time" not in atc(desk, *stack("explain", "login"))
+    assert "has no words" in atc(desk, *stack("explain", ""))
+
+
+def test_a_leaderboard_row_that_cannot_predict_says_which_can(desk):
+    manifest = Run(desk / "run").manifest
+    manifest.models.append(manifest.record("stack").model_copy(update={"name": "stack:mean"}))
+    with mock.patch("atc.run.folder.RunFolder.manifest", return_value=manifest):
+        error = atc(desk, *stack("explain", "login", "--model", "stack:mean"), status=2)
+    assert "is on the leaderboard" in error
+    assert "predict: stack, linear, doubter" in error
+
+
+def test_a_missing_parse_names_the_remedies_of_a_trained_run(desk):
+    predictor = Predictor(desk / "run", "linear")
+    predictor.manifest.columns = predictor.manifest.columns.model_copy(update={"parse": "heads"})
+    predictor.members[0].features = [mock.Mock()]
+    lacking = Skip("spaCy is not installed; name a column in data.parse")
+    with (
+        mock.patch("atc.data.texts.Texts.feature", side_effect=lacking),
+        pytest.raises(AtcError, match=r'installed\.\nGive the parse in a column "heads" .*--parse.*spaCy.*--model'),
+    ):
+        predictor.predict(Corpus(["money"]))
+
+
+def test_an_error_in_a_typed_text_names_no_line(desk):
+    predictor = Predictor(desk / "run", "linear")
+    predictor.manifest.columns = predictor.manifest.columns.model_copy(update={"target": "term"})
+    with mock.patch("atc.deploy.predictor.Predictor", return_value=predictor):
+        assert atc(desk, "explain", "run", "money", "--target", "food", status=2).startswith('The target "food" is not')
+
+
+def test_the_report_names_the_target_of_each_example(pairs):
+    run = Run(pairs / "run", [pairs / "doubter.py"])
+    count = len(run.corpus)
+    run.corpus = replace(run.corpus, text=["my parcel"] * count, second=["parcel"] * count, target=[(3, 9)] * count)
+    assert all("with the target &quot;parcel&quot;" in figure for figure in _explanations(run))
+    run.results.oof.predicted["stack"] = 1 - run.results.oof.truth.labels
+    assert re.search(">text</th><th[^>]*>target<.*>my parcel</td><td[^>]*>parcel<", _worst_errors(run)[0])
+
+
+def test_the_audit_blames_the_model_for_a_class_that_denoising_mostly_dropped(desk):
+    audit = Audit(run := Run(desk / "run"))
+    assert audit.dropped_classes == []
+    rows = np.flatnonzero(run.results.oof.truth.labels[:, 0] == run.heads[0].classes.index("007")).tolist()
+    audit._dropped = [Finding(DROPPED, row, 0) for row in rows[1:]]
+    notes = " ".join(note for sheet in audit_sheets(audit, "a.csv") for note in sheet.notes)
+    assert f"has not learned topic 007 ({len(rows) - 1} of {len(rows)})." in notes
+    assert f"a.csv has {len(rows) - 11} more labels." in notes
+
+
+def test_init_asks_for_a_data_folder_only_where_the_data_is_not_shipped(project):
+    assert atc(project, "init", "aspects").endswith("Next: atc run aspects.yaml --data-dir DIR\n")
+    assert atc(project, "init", "humor").endswith("Next: atc run humor.yaml\n")
 
 
 def test_the_second_text_of_a_pair_is_explained_too(pairs):
@@ -331,7 +388,7 @@ def test_an_explanation_is_coloured_in_a_terminal_and_listed_in_a_pipe(desk, mon
     command = stack("explain", "[red]money[/red] \u202e", "--head", "topic")
     piped = atc(desk, *command)
     assert re.match(r"topic: 007 \(\d+%\)\n  for: money", piped)
-    assert "keywords: money | parcel" in piped
+    assert "doubter's keywords: money | parcel" in piped
     assert "\x1b" not in piped
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("COLORTERM", "truecolor")

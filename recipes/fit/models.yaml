@@ -58,7 +58,6 @@
   plugin: probe
   params: {encoder: minilm-nli, head: logistic, layer: middle}
   smaller: [{params: {truncate: 64}}]
-  share: 0.6
 - name: nli_tuned
   when: [pair, en]
   plugin: finetune

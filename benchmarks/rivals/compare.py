@@ -86,7 +86,8 @@ def measure(name, options):
         if len(benchmark.truth.heads) == 1 or system not in SINGLE_LABEL:
             budget = min(budgets[-1], options.search_seconds) if system in SEARCHERS else budgets[-1]
             once(system, budget, lambda: run_rival(system, benchmark, budget, folder, options))  # noqa: B023
-    tenths = [int(json.loads(path.read_bytes())["seconds"] / 10) for path in folder.glob("autogluon-*.json")]
+    # A budget holds within 10%, so an eleventh keeps a run inside a tenth.
+    tenths = [int(json.loads(path.read_bytes())["seconds"] / 11) for path in folder.glob("autogluon-*.json")]
     for budget in (*tenths, *budgets) if "atc" in options.systems else ():
         if budget <= options.atc_seconds:
             once("atc", budget, lambda: run_atc(name, budget, folder, options))  # noqa: B023
@@ -103,7 +104,7 @@ def plot(results, path):
             points = sorted((r["seconds"], r["score"]) for r in results if (r["data"], r["system"]) == (name, system))
             if points:
                 [lines[title]] = panel.plot(*zip(*points, strict=True), marker="osD^vPX"[number], color=f"C{number}")
-        panel.set(title=name, xscale="log", xlim=(2, 1000), xlabel="seconds", ylabel="test score")
+        panel.set(title=name, xscale="log", xlim=(1.5, 1000), xlabel="seconds", ylabel="test score")
         panel.grid(alpha=0.3)
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=80)

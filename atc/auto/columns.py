@@ -41,7 +41,7 @@ class Roles:
             if name
         }
         for role, given in self.keys.items():
-            names = [table.columns[table.position(name)] for name in _listed(given)]
+            names = [table.columns[table.position(name)] for name in listed(given)]
             self.keys[role] = names[0] if isinstance(given, str) else names
         self._given = set(self.keys)
 
@@ -79,20 +79,20 @@ class Roles:
 
     @property
     def summary(self) -> str:
-        roles = [f"{role}: {', '.join(_listed(self.keys[role]))}" for role in Columns.model_fields if role in self.keys]
+        roles = [f"{role}: {', '.join(listed(self.keys[role]))}" for role in Columns.model_fields if role in self.keys]
         unused = [profile.name for profile in self._free()]
         return "; ".join(roles + [f"not used: {', '.join(unused)}"] * bool(unused))
 
     @property
     def _taken(self) -> set[str]:
-        return {name for names in self.keys.values() for name in _listed(names)}
+        return {name for names in self.keys.values() for name in listed(names)}
 
     @property
     def _is_plain(self) -> bool:
         return not self.keys.keys() & {"pair", "target", "dialogue", "speaker"}
 
     def _of(self, *roles: str) -> list[Profile]:
-        return [self._profiles[name] for role in roles for name in _listed(self.keys.get(role, []))]
+        return [self._profiles[name] for role in roles for name in listed(self.keys.get(role, []))]
 
     def _free(self, test: Callable[[Profile], object] = bool) -> list[Profile]:
         taken = self._taken
@@ -268,7 +268,7 @@ class Roles:
         return self.keys.keys() >= {"start", "end"}
 
 
-def _listed(names: str | list[str]) -> list[str]:
+def listed(names: str | list[str]) -> list[str]:
     return [names] if isinstance(names, str) else names
 
 

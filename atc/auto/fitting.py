@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from atc.auto.candidates import candidate_models
-from atc.auto.columns import Roles
+from atc.auto.columns import Roles, listed
 from atc.data.cleaning import detect_language
 from atc.data.readers import read_table
 from atc.data.table import Table
@@ -95,14 +95,14 @@ class Fitting:
     def _infer(self) -> dict[str, Any]:
         request, source = self._request, _given(self._request.source)
         columns = _given(request.columns)
-        named = [name for names in columns.values() for name in ([names] if isinstance(names, str) else names)]
+        named = [name for names in columns.values() for name in listed(names)]
         table = read_table(request.table, named, **source)
         roles = Roles(table, columns, self._test_like(table), separator_given=bool(request.data.get("separator")))
         roles.infer()
         for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
             self._watcher.note(notice)
         self._classes = max(len(set(table[name]) - {""}) for name in columns["label"])
-        texts = [" ".join(parts) for parts in zip(*map(table.__getitem__, columns["text"]), strict=True)]
+        texts = table.joined(columns["text"])
         data = {"train": source, **columns, "separator": roles.separator, "language": detect_language(texts)}
         if request.test:
             data["test"] = self._test_source

@@ -109,11 +109,11 @@ class Profile:
         if all(re.fullmatch(r"-?\d+(,[05]0?)?", cell) for cell in cells):
             return None
         for separator in " " if all(re.fullmatch(r"[\d ]+", cell) for cell in cells) else ";|,、":
+            if separator == "," and _are_qualified(cells):
+                continue
             sets = {frozenset(map(canonical, split_labels(cell, separator))) for cell in cells}
             uses = Counter(part for parts in sets for part in parts)
             joined = {part for parts in sets if len(parts) > 1 for part in parts}
-            if separator == "," and _are_qualified(cells):
-                continue
             if joined and sum(uses[part] > 1 for part in joined) >= 0.6 * len(joined):
                 return separator
         return None

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 import typer
 
 from atc.cli import options
-from atc.cli.training import names, process_start, showing_the_result
+from atc.cli.training import process_start, showing_the_result
+from atc.plugin.listing import names
 
 
 def _column(meaning: str) -> Any:

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from atc.cli.options import AddedPlugins, Device, Models, OutFolder, Workers
-from atc.cli.training import names, process_start, showing_the_result
+from atc.cli.training import process_start, showing_the_result
+from atc.plugin.listing import names
 
 
 def run(

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from atc.cli.options import print_sheets
-from atc.plugin.listing import names as names
 
 if TYPE_CHECKING:
     from atc.run.folder import RunFolder

@@ -43,8 +43,9 @@ def is_list(cell: str) -> bool:
 
 def _items(inside: str) -> list[str]:
     with suppress(ValueError, RecursionError):
-        if all(isinstance(item, str) for item in json.loads(f"[{inside}]")):
-            return list(json.loads(f"[{inside}]"))
+        items = json.loads(f"[{inside}]")
+        if all(isinstance(item, str) for item in items):
+            return list(items)
     # NumPy writes numbers with only spaces between them.
     if re.fullmatch(r"[\d.\s]+", inside):
         return inside.split()

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from atc.plugin.per_head import SklearnModel as SklearnModel
     from atc.plugin.progress import report_progress as report_progress
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command line starts without NumPy.
 _MODULES = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike, NDArray
@@ -21,6 +22,8 @@ class Work:
     """An array on disk, for values too large for memory. Return it as it is."""
     has: Callable[["Feature"], bool]
     """Whether another feature's values are there for the taking."""
+    folder: Path | None = None
+    """While fitting, a place in the run that outlives an interruption: for checkpoints, and what other runs reuse."""
 
 
 class Feature(BaseModel):

@@ -142,12 +142,15 @@ class FeatureStore:
         try:
             with building(folder) as place:
                 allocate = partial(self._allocate, place, corpus)
-                work = Work(threads, self.device, allocate, lambda other: self.values_folder(other, corpus).exists())
+                kept = self.fitted.with_name("pretrained") / folder.name if folder.parent == self.fitted else None
+                work = Work(threads, self.device, allocate, lambda one: self.values_folder(one, corpus).exists(), kept)
                 save_state(step(self.texts(corpus, Window()), work), place)
                 seconds = (time.perf_counter() - started - (self.seconds - before)) * threads
-                if folder.parent == self.fitted:
+                if kept:
                     self.usage.states[feature.identity] = folder.name
-                    self.usage.fitting[folder.name] = seconds
+                    # What only fitting reads costs a new row nothing.
+                    self.usage.fitting |= self.usage.transforming | {folder.name: seconds}
+                    self.usage.transforming = {}
                 else:
                     self.usage.transforming[folder.name] = seconds
                 (place / "usage.json").write_text(self.usage.model_dump_json(), "utf-8")

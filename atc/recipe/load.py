@@ -17,7 +17,7 @@ from atc.recipe.schema import Recipe
 Key = tuple[str, ...]
 MAX_BYTES = 1_000_000
 MAX_KEYS = 20_000
-_TABLES = (("train",), ("test",), ("test_labels",), ("predictions",))
+_TABLES = (("train",), ("test",), ("test_labels",), ("unlabelled",), ("predictions",))
 _LOOKALIKES = ("\u00a0".encode(), "：".encode())
 
 

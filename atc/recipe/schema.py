@@ -110,6 +110,12 @@ def _source(value: Any) -> Any:
 File = Annotated[Source, BeforeValidator(_source, json_schema_input_type=str | Source)]
 
 
+class Unlabelled(Source):
+    """A table of texts, or a file with one a line. A bare string is short for its `path`."""
+
+    text: Names | None = Field(None, description="Its text column; else the one that `data.text` names.")
+
+
 class Columns(Section):
     """What the columns of a table mean."""
 
@@ -152,6 +158,9 @@ class Data(Columns):
     train: File = Field(description="The training table. Rows with an empty label are not trained on.")
     test: File | None = Field(None, description="A table to predict, and to score if it has labels.")
     test_labels: File | None = Field(None, description="The test labels, if kept apart; joined on `id`.")
+    unlabelled: Annotated[Unlabelled, BeforeValidator(_source, json_schema_input_type=str | Unlabelled)] | None = Field(
+        None, description="More text for word vectors and ELMo: a table, whose key `text` names its column, or lines."
+    )
     positive: Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | int | bool)] | None = Field(
         None, description="The positive one of two classes; else `1`, `true` or `yes`, else the rarer."
     )

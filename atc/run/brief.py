@@ -8,11 +8,13 @@ import numpy as np
 
 from atc.data.duplicates import twins
 from atc.data.task import Task, load_task, read_source
+from atc.data.unlabelled import load_unlabelled
 from atc.ensemble.decisions import Judge
 from atc.ensemble.metrics import Metric, Truth, default_metric
 from atc.errors import suggest
 from atc.plugin.discovery import Plugin, Registry, discover
 from atc.plugin.metric_check import try_metric
+from atc.plugin.source import digest
 from atc.recipe.load import LoadedRecipe
 from atc.recipe.schema import ModelEntry
 from atc.run import exchange
@@ -40,6 +42,8 @@ class Brief:
     task: Task
     oof: Predictions
     test: Predictions | None
+    unlabelled: dict[str, str]
+    """The lines of `data.unlabelled`, under the file name by which parameters know them."""
 
 
 def make_brief(
@@ -75,6 +79,12 @@ def make_brief(
         None, (metric, stand_in.metric if stand_in else None, *(e.tuning_metric for e in entries.values()))
     ):
         try_metric(scorer, task.heads)
+    unlabelled, notices = {}, task.notices
+    if recipe.data.unlabelled and any(entry.awaits_unlabelled for entry in entries.values()):
+        lines, notice = load_unlabelled(loaded, task, data_dir)
+        file = f"files/{digest(lines)}/unlabelled.txt"
+        unlabelled, notices = {file: "\n".join(lines)}, [*notices, notice]
+        entries = {name: entry.with_unlabelled(file) for name, entry in entries.items()}
     oof = _held_out(task, recipe.data.id)
     test = None
     if task.test:
@@ -85,10 +95,12 @@ def make_brief(
         if model.predictions:
             table = read_source(loaded, ("models", name, "predictions"), model.predictions, exchange.COLUMNS, data_dir)
             imported[name] = Outcome(ModelRecord(name=name), *exchange.import_probabilities(table, oof, test))
-    for line in (*task.notices, *_description(task, metric), *_cautions(task, test), *_untuned(entries, selected)):
+    for line in (*notices, *_description(task, metric), *_cautions(task, test), *_untuned(entries, selected)):
         watcher.note(line)
     judge = Judge(metric, recipe.class_biases)
-    return Brief(loaded, plugin_files, registry, selected, entries, imported, stand_in, judge, task, oof, test)
+    return Brief(
+        loaded, plugin_files, registry, selected, entries, imported, stand_in, judge, task, oof, test, unlabelled
+    )
 
 
 def _held_out(task: Task, id_column: str | None) -> Predictions:

@@ -22,6 +22,7 @@ from atc.recipe.schema import Learner, ModelEntry, Range, Size, Tuning
 from atc.run.manifest import Setup
 
 SIDES = ("window.before", "window.after")
+UNLABELLED = "unlabelled"
 
 
 class NamedFile(NamedTuple):
@@ -60,6 +61,18 @@ class Entry:
         window = Window(*(values.get(side, turns) for side, turns in zip(SIDES, self.default.window, strict=True)))
         params = self.default.params | {name: value for name, value in values.items() if name not in SIDES}
         return self.default.model_copy(update={"params": params, "window": window})
+
+    @property
+    def awaits_unlabelled(self) -> bool:
+        """Whether it has the parameter that stands for the recipe's `data.unlabelled`, and no value for it."""
+        return UNLABELLED in self.model.Params.file_fields() and not self.default.params[UNLABELLED]
+
+    def with_unlabelled(self, name: str) -> "Entry":
+        if not self.awaits_unlabelled:
+            return self
+        smaller = tuple(size.with_unlabelled(name) for size in self.smaller)
+        default = self.default.model_copy(update={"params": self.default.params | {UNLABELLED: name}})
+        return replace(self, default=default, smaller=smaller)
 
     def with_window(self, window: Window) -> "Entry":
         space = {name: values for name, values in self.space.items() if name not in SIDES}

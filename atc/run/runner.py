@@ -110,6 +110,10 @@ def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher
     recipe, task = brief.loaded.recipe, brief.task
     entries = (*brief.entries.values(), *([brief.stand_in.entry] if brief.stand_in else []))
     files = {name: file for entry in entries for size in entry.sizes for name, file in size.files.items()}
+    for name, lines in brief.unlabelled.items():
+        (path := folder / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, lines)
+        files[name] = NamedFile(path, kept=False)
     _keep_files(folder, files, brief.plugin_files)
     site = Site(
         folder=folder.path.resolve(),

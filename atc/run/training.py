@@ -211,7 +211,7 @@ class Trainer:
         stored = [*(job.out for job in jobs), *(self.folder / "features" / state for state in usage.states.values())]
         stored += [(self.folder / name).parent for name in entry.files]
         usage.add(tuned.usage)
-        shared_seconds = sum(usage.fitting.values()) + sum(usage.transforming.values())
+        shared_seconds = sum((usage.fitting | usage.transforming).values())
         return ModelRecord(
             name=entry.name,
             setup=tuned.best,

@@ -29,6 +29,13 @@ def ragged(rows: Sequence[Sequence[int]]) -> dict[str, NDArray[Any]]:
     return {"ids": np.fromiter((n for row in rows for n in row), np.int32, starts[-1]), "starts": starts}
 
 
+def numbered(rows: Sequence[Sequence[str]]) -> dict[str, Any]:
+    """The rows as `ragged` ids into their own `vocabulary`."""
+    numbers: dict[str, int] = {}
+    ids = ragged([[numbers.setdefault(token, len(numbers)) for token in row] for row in rows])
+    return {**ids, "vocabulary": list(numbers)}
+
+
 class Tokens(atc.Feature):
     """Each row's tokens, as `ids` into this corpus's own `vocabulary`."""
 
@@ -36,12 +43,7 @@ class Tokens(atc.Feature):
     part: Part = "text"
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
-        numbers: dict[str, int] = {}
-        rows = texts.corpus.segmenter.split(strings_of(texts.corpus, self.part), self.unit)
-        return {
-            **ragged([[numbers.setdefault(token, len(numbers)) for token in row] for row in rows]),
-            "vocabulary": list(numbers),
-        }
+        return numbered(texts.corpus.segmenter.split(strings_of(texts.corpus, self.part), self.unit))
 
     def lists(self, texts: atc.Texts) -> list[list[str]]:
         """The tokens of every row of the corpus."""
@@ -80,14 +82,14 @@ class TokenSequences(atc.Feature):
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         numbers = {token: number for number, token in enumerate(texts.fitted(self)["vocabulary"], 2)}
-        spelled: dict[str, int] = {}
-        own = ragged([[spelled.setdefault(token, len(spelled)) for token in row] for row in self._lists(texts)])
+        own = numbered(self._lists(texts))
+        spelled = own["vocabulary"]
         return {
             "ids": np.array([numbers.get(token, 1) for token in spelled], np.int32)[own["ids"]],
             "starts": own["starts"],
             "size": len(numbers) + 2,
             "words": own["ids"],
-            "spelled": list(spelled),
+            "spelled": spelled,
             "ends": np.array([token in SENTENCE_ENDS for token in spelled]),
         }
 

@@ -55,8 +55,9 @@ class WordModel(ContextModel):
 
     @classmethod
     def features(cls, params: WordParams) -> Sequence[atc.Feature]:
-        states = params.word_states
-        return [*filter(None, (params.word_vectors, params.letter_vectors, states and states.trunk, states))]
+        states, elmo = params.word_states, params.elmo_layers
+        pretrained = (states and states.trunk, states, elmo and elmo.model, elmo)
+        return [*filter(None, (params.word_vectors, params.letter_vectors, *pretrained))]
 
     def fit(self, texts: atc.Texts, labels: atc.Labels, dev: atc.Dev | None) -> None:
         if (self.params.shuffle_sentences or self.params.shuffle_words) and not texts.corpus.segmenter.punctuation:
@@ -125,6 +126,8 @@ class WordModel(ContextModel):
             band["spellings"] = texts.feature(params.alphabet)["spellings"][distinct]
         if params.word_states:
             band["states"] = texts.feature(params.word_states)["vectors"][tokens]
+        if params.elmo_layers:
+            band["elmo"] = texts.feature(params.elmo_layers)["layers"][tokens]
         if params.bayes:
             own = self._own[rows, None] * real[..., None] if self.is_training else None
             band["bayes"] = bayes_features(self.heads, self.counts[band["ids"]], self.prior, own)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import atc
+from atc_plugins.elmo.network import DEPTH, Mix
 from atc_plugins.neural.layers import ContextHead, Dropout
 from atc_plugins.neural.loop import Perturbation
 from atc_plugins.neural.sru import BiSRULayer
@@ -45,12 +46,15 @@ class WordVectors:
 
     def __init__(self, params: WordParams, texts: atc.Texts, classes: int) -> None:
         self.embedding = _table(texts, params.sequences, params.embedding, params.word_vectors)
+        self.embedding.requires_grad_(self.embedding.embedding_dim > 0)
+        elmo = params.elmo_layers
+        self.mix = Mix(1 + DEPTH) if elmo and elmo.every_layer else None
         self.speller = None
         if params.alphabet:
             self.speller = Speller(_table(texts, params.alphabet, params.character_embedding, params.letter_vectors))
         self.joint = self.embedding.embedding_dim + (self.speller.size if self.speller else 0)
         states = texts.fitted(params.word_states)["axes"].shape[1] if params.word_states else 0
-        self.size = self.joint + states + classes * params.bayes
+        self.size = self.joint + states + (texts.feature(elmo.model)["size"] if elmo else 0) + classes * params.bayes
 
 
 class Reader(nn.Module):
@@ -67,7 +71,7 @@ class Reader(nn.Module):
 class WordNetwork(nn.Module):
     def __init__(self, words: WordVectors, dropout: float, reader: Reader, head: ContextHead) -> None:
         super().__init__()
-        self.embedding, self.speller = words.embedding, words.speller
+        self.embedding, self.speller, self.mix = words.embedding, words.speller, words.mix
         self.perturbation = Perturbation()
         self.dropout = Dropout(dropout)
         self.reader = reader
@@ -77,6 +81,8 @@ class WordNetwork(nn.Module):
         parts = [self.embedding(band["ids"])]
         parts += [functional.embedding(band["spelling"], self.speller(band["spellings"]))] if self.speller else []
         parts += [_STATE_SCALE * band["states"].float()] if "states" in band else []
+        if "elmo" in band:
+            parts.append(_STATE_SCALE * (self.mix(band["elmo"]) if self.mix else band["elmo"][..., 0, :]))
         parts += [band["bayes"]] if "bayes" in band else []
         device = parts[0].device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32

@@ -1,45 +1,18 @@
-"""Vectors to start words and characters from: skip-gram on the training text, or a file's."""
+"""Vectors to start words and characters from: skip-gram's, or a file's."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import atc
-from atc_plugins.text.tokens import Tokens, TokenSequences, Unit
-from atc_plugins.words.vector_files import Vector, read_vectors
+from atc_plugins.text.tokens import TokenSequences
+from atc_plugins.words.skipgram import PretrainingText, Skipgram
+from atc_plugins.words.vector_files import read_vectors
 
 RANDOM, SKIPGRAM = "random", "skipgram"
 _UNKNOWN_RANGE = 0.01
-_LINE_TOKENS = 1000
-
-
-class Passes(NamedTuple):
-    window: int
-    epochs: int
-
-
-_WORDS, _CHARACTERS = Passes(5, 8), Passes(10, 15)
-
-
-def skipgram(rows: Sequence[Sequence[str]], size: int, passes: Passes) -> dict[str, Vector]:
-    import fasttext
-
-    # By number, no token can pass for fastText's own markup.
-    numbers: dict[str, int] = {}
-    lines = [
-        " ".join(str(numbers.setdefault(token, len(numbers))) for token in row[start : start + _LINE_TOKENS]) + "\n"
-        for row in rows
-        for start in range(0, len(row), _LINE_TOKENS)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "text").write_text("".join(lines) + "0 0\n", "ascii")
-        settings = {"dim": size, "ws": passes.window, "epoch": passes.epochs, "minCount": 2, "maxn": 0, "bucket": 0}
-        model = fasttext.train_unsupervised(str(Path(folder, "text")), "skipgram", thread=1, verbose=0, **settings)
-    known = set(model.words)
-    return {token: model.get_word_vector(str(number)) for token, number in numbers.items() if str(number) in known}
 
 
 class Alphabet(atc.Feature):
@@ -70,13 +43,18 @@ class StartingVectors(atc.Feature):
     letters: Alphabet | None = None
     size: int
     epochs: int | None = None
+    unlabelled: atc.TrainingFile | None = None
+
+    @property
+    def _skipgram(self) -> Skipgram:
+        text = PretrainingText(unit=self.sequences.unit, unlabelled=self.unlabelled)
+        return Skipgram(text=text, letters=bool(self.letters), size=self.size, epochs=self.epochs)
 
     def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         vocabulary = texts.fitted(self.letters or self.sequences)["vocabulary"]
         if self.source == SKIPGRAM:
-            rows = Tokens(unit=self.sequences.unit).lists(texts)
-            rows = [list("".join(row)) for row in rows] if self.letters else rows
-            found = skipgram(list(dict.fromkeys(map(tuple, rows))), self.size, self._passes(texts.language))
+            trained = texts.fitted(self._skipgram)
+            found = dict(zip(trained["vocabulary"], trained["table"], strict=True))
         else:
             found = read_vectors(Path(self.source), set(vocabulary))
         size = len(next(iter(found.values()), range(self.size)))
@@ -86,19 +64,10 @@ class StartingVectors(atc.Feature):
         table[0] = 0
         return {"table": table.astype(np.float16)}
 
-    def _passes(self, language: str) -> Passes:
-        unit: Unit = self.sequences.unit if language == "zh" else "words"
-        passes = _CHARACTERS if self.letters or unit == "characters" else _WORDS
-        return passes._replace(epochs=self.epochs or passes.epochs)
-
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         # The table is all there is, and this has it fitted before the folds start.
         texts.fitted(self)
         return {}
 
     def cost(self, texts: atc.Texts, device: str) -> float:
-        passes, tokens = (
-            self._passes(texts.language),
-            sum(map(len, texts.text)) / (1.5 if texts.language == "zh" else 5),
-        )
-        return 5e-9 * self.size * passes.window * passes.epochs * tokens if self.source == SKIPGRAM else 5
+        return self._skipgram.cost(texts, device) if self.source == SKIPGRAM else 5

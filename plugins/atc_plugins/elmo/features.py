@@ -1,0 +1,132 @@
+"""ELMo as shared features: the pretrained model, and its vectors for every word of a corpus."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+import atc
+from atc_plugins.elmo.files import FILE_NAME, read_model, write_model
+from atc_plugins.text.tokens import TokenSequences, Unit
+from atc_plugins.words.skipgram import PretrainingText, Skipgram
+
+_BATCH_TOKENS = 4096
+_MOST_WORDS = 200_000
+
+
+class _OnTorch(atc.Feature):
+    parallel: ClassVar[bool] = True
+
+    def choose_device(self, requested: str) -> str:
+        from atc_plugins.neural.device import find_device
+
+        return find_device(requested).type
+
+
+class LanguageModel(_OnTorch):
+    """Fits `weights` and a `vocabulary` on the training text and `unlabelled`, or takes them from the file `saved`."""
+
+    unit: Unit = "words"
+    size: int = 128
+    epochs: int = 3
+    vector_epochs: int | None = None
+    unlabelled: atc.TrainingFile | None = None
+    saved: atc.TrainingFile | None = None
+
+    @property
+    def _vectors(self) -> Skipgram:
+        text = PretrainingText(unit=self.unit, unlabelled=self.unlabelled)
+        return Skipgram(text=text, size=self.size, epochs=self.vector_epochs)
+
+    def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        if self.saved:
+            model = read_model(Path(self.saved))
+            if texts.language == "zh" and model["unit"] != self.unit:
+                raise atc.AtcError(f"the ELMo in elmo_from reads {model['unit']}, so set unit to that")
+            if texts.language != model["language"] and "other" not in (texts.language, model["language"]):
+                raise atc.AtcError(f"the ELMo in elmo_from reads {model['language']}, but this is {texts.language}")
+            return model
+        assert work.folder
+        if not (file := work.folder / FILE_NAME).exists():
+            work.folder.mkdir(parents=True, exist_ok=True)
+            write_model(self._pretrained(texts, work), file)
+        for checkpoint in work.folder.glob("*.checkpoint"):
+            checkpoint.unlink()
+        model = read_model(file)
+        scores = "; held-out perplexity {:,.0f} forward and {:,.0f} backward".format(*model["perplexity"])
+        measured = not math.isnan(model["perplexity"][0])
+        print(f"ELMo: pretrained on {model['tokens']:,} tokens{scores * measured}. For elmo_from in other runs: {file}")
+        return model
+
+    def _pretrained(self, texts: atc.Texts, work: atc.Work) -> dict[str, Any]:
+        from atc_plugins.elmo.pretraining import pretrain
+
+        vectors, text = texts.fitted(self._vectors), texts.feature(self._vectors.text)
+        vocabulary, table = vectors["vocabulary"][:_MOST_WORDS], vectors["table"][:_MOST_WORDS].astype(np.float32)
+        if len(vocabulary) < 2:
+            raise atc.Skip("hardly any word occurs twice, so there is nothing to pretrain ELMo on")
+        # Skip-gram vectors share one large component, and are the longer the rarer the word.
+        table -= table.mean(0)
+        table /= np.sqrt((table**2).mean(1, keepdims=True)) + 1e-6
+        marks = np.random.default_rng(0).standard_normal((2, self.size))
+        rows = np.split(_ids(vocabulary, text["vocabulary"])[text["ids"]], text["starts"][1:-1])
+        weights, perplexity = pretrain(rows, np.vstack([marks, table]).astype(np.float16), self.epochs, work)
+        about = {"unit": self.unit, "language": texts.language, "tokens": len(text["ids"]), "perplexity": perplexity}
+        return {"vocabulary": vocabulary, "weights": weights, **about}
+
+    def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        return {"size": 2 * texts.fitted(self)["weights"]["table"].shape[1]}
+
+    def cost(self, texts: atc.Texts, device: str) -> float:
+        if self.saved:
+            return 1
+        seconds_a_token = 3e-5 + 3e-5 * (self.size / 128) ** 2
+        return self._vectors.cost(texts, device) + seconds_a_token * self.epochs * self._vectors.text.tokens(texts)
+
+
+class ELMo(_OnTorch):
+    """`layers[tokens, layers, size]` for the tokens of `TokenSequences`: the last layer, or all three to mix."""
+
+    model: LanguageModel = LanguageModel()
+    every_layer: bool = False
+
+    def reuses(self) -> Sequence[atc.Feature]:
+        return [self.model]
+
+    def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
+        import torch
+
+        from atc_plugins.elmo.network import DEPTH, Embedder
+        from atc_plugins.neural.device import find_device, one_thread
+
+        model, sequences = texts.fitted(self.model), texts.feature(TokenSequences(unit=self.model.unit))
+        ids, starts = _ids(model["vocabulary"], sequences["spelled"])[sequences["words"]], sequences["starts"]
+        embedder = Embedder(model["weights"]).to(find_device(work.device))
+        count = 1 + DEPTH if self.every_layer else 1
+        layers = work.allocate((len(ids), count, texts.feature(self.model)["size"]), np.float16)
+
+        def embed(rows: atc.Rows) -> None:
+            tokens = [np.arange(starts[row], starts[row + 1]) for row in rows]
+            with one_thread(), torch.no_grad():
+                states = embedder([ids[own] for own in tokens])
+            layers[np.concatenate(tokens)] = states[:, -count:].half().cpu().numpy()
+
+        order = np.argsort(np.diff(starts), kind="stable")
+        edges = np.flatnonzero(np.diff(np.diff(starts)[order].cumsum() // _BATCH_TOKENS)) + 1
+        with ThreadPoolExecutor(work.threads) as threads:
+            list(threads.map(embed, np.split(order, edges)))
+        return {"layers": layers, "starts": starts}
+
+    def cost(self, texts: atc.Texts, device: str) -> float:
+        return 1 + 3e-5 * (self.model.size / 128) ** 2 * PretrainingText().tokens(texts)
+
+
+def _ids(vocabulary: Sequence[str], tokens: Sequence[str]) -> Any:
+    """The marks of `TokenSequences`, which alone hold a space, stand for a boundary."""
+    from atc_plugins.elmo.network import BOUNDARY, UNKNOWN
+
+    numbers = {word: number for number, word in enumerate(vocabulary, 2)}
+    return np.array([numbers.get(token, BOUNDARY if " " in token else UNKNOWN) for token in tokens], np.int32)

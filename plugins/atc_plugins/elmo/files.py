@@ -1,0 +1,30 @@
+"""A pretrained ELMo as one safetensors file, which other runs can name."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+import atc
+
+FILE_NAME = "elmo.safetensors"
+_KEY = "atc-elmo-1"
+
+
+def write_model(model: dict[str, Any], path: Path) -> None:
+    about = {name: value for name, value in model.items() if name != "weights"}
+    save_file(model["weights"], path.with_suffix(".partial"), {_KEY: json.dumps(about)})
+    path.with_suffix(".partial").replace(path)
+
+
+def read_model(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            return {**json.loads((file.metadata() or {})[_KEY]), "weights": file.get_tensors()}
+    except (SafetensorError, KeyError, OSError):
+        raise atc.AtcError(
+            f"elmo_from is {path.name}, which is not an ELMo that atc saved. "
+            f"Name the file pretrained/*/{FILE_NAME} of the run that trained it"
+        ) from None

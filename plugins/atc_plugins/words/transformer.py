@@ -1,0 +1,62 @@
+"""The classifier of Zhao, Zhang, Li and Wang: Transformer encoder layers, then blocks without attention."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from atc_plugins.neural.layers import Dropout
+from atc_plugins.words.network import Reader
+
+_DROPOUT = 0.1
+
+
+def sinusoids(steps: int, size: int) -> Tensor:
+    angles = torch.arange(steps)[:, None] / 10_000 ** (torch.arange(0, size, 2) / size)
+    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[:, :size]
+
+
+class _Decoder(nn.Module):
+    """A residual feed-forward over a whole sentence, factored into one map across positions and one across channels."""
+
+    def __init__(self, steps: int, size: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(size)
+        # Each position starts by reading itself: the map has far more weights than a few texts can settle.
+        self.positions = nn.Parameter(torch.zeros(steps, steps))
+        self.channels = nn.Sequential(nn.Linear(size, size), nn.GELU(), Dropout(_DROPOUT))
+
+    def forward(self, previous: Tensor, sentence: Tensor, mask: Tensor) -> Tensor:
+        joined, steps = self.norm(previous + sentence) * mask, mask.shape[1]
+        across = self.positions[:steps, :steps] / len(self.positions) ** 0.5
+        output: Tensor = previous + self.channels(joined + across @ joined)
+        return output
+
+
+class TransformerReader(Reader):
+    places: Tensor
+
+    def __init__(self, inputs: int, size: int, depth: int, heads: int, widening: int, steps: int) -> None:
+        super().__init__()
+        self.size = size
+        self.project = nn.Identity() if inputs == size else nn.Linear(inputs, size)
+        # At their full size, positions would drown the words.
+        self.register_buffer("places", 0.1 * sinusoids(steps, size), persistent=False)
+        settings: dict[str, Any] = {"dropout": 0, "activation": "gelu", "batch_first": True, "norm_first": True}
+        self.encoders = nn.ModuleList(
+            nn.TransformerEncoderLayer(size, heads, widening * size, **settings) for _ in range(depth)
+        )
+        for layer in self.encoders:
+            layer.dropout1, layer.dropout2 = Dropout(_DROPOUT), Dropout(_DROPOUT)
+        self.decoders = nn.ModuleList(_Decoder(steps, size) for _ in range(depth))
+
+    def forward(self, vectors: Tensor, mask: Tensor, band: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
+        vectors = self.project(vectors)
+        states = sentence = vectors + self.places[: mask.shape[1]].to(vectors.dtype)
+        for encoder in self.encoders:
+            sentence = encoder(sentence, src_key_padding_mask=~mask)
+        for decoder in self.decoders:
+            states = decoder(states, sentence, mask[..., None])
+        pooled = states.masked_fill(~mask[..., None], -1e4).max(1, keepdim=True).values
+        return functional.layer_norm(pooled, (self.size,)), None

@@ -22,13 +22,16 @@ if TYPE_CHECKING:
     from atc.ensemble.metrics import Metric as Metric
     from atc.ensemble.stack import score_weights as score_weights
     from atc.errors import AtcError as AtcError
+    from atc.errors import MissingParse as MissingParse
     from atc.errors import Skip as Skip
     from atc.errors import suggest as suggest
+    from atc.plugin.assets import Asset as Asset
     from atc.plugin.check import check_plugin as check_plugin
     from atc.plugin.features import Feature as Feature
     from atc.plugin.features import Work as Work
     from atc.plugin.hooks import hookimpl as hookimpl
     from atc.plugin.model import Dev as Dev
+    from atc.plugin.model import Merged as Merged
     from atc.plugin.model import Model as Model
     from atc.plugin.model import Weights as Weights
     from atc.plugin.params import File as File
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
     from atc.plugin.per_head import PerHeadModel as PerHeadModel
     from atc.plugin.per_head import SklearnModel as SklearnModel
     from atc.plugin.progress import report_progress as report_progress
+    from atc.plugin.student import Student as Student
 
 __version__ = "0.3.0"
 
@@ -52,14 +56,16 @@ _MODULES = {
     "data.words": ("Segmenter", "Unit"),
     "ensemble.metrics": ("Confusion", "Metric"),
     "ensemble.stack": ("score_weights",),
-    "errors": ("AtcError", "Skip", "suggest"),
+    "errors": ("AtcError", "MissingParse", "Skip", "suggest"),
+    "plugin.assets": ("Asset",),
     "plugin.check": ("check_plugin",),
     "plugin.features": ("Feature", "Work"),
     "plugin.hooks": ("hookimpl",),
-    "plugin.model": ("Dev", "Model", "Weights"),
+    "plugin.model": ("Dev", "Merged", "Model", "Weights"),
     "plugin.params": ("File", "Params", "TrainingFile", "fixed", "tuned"),
     "plugin.per_head": ("PerHeadModel", "SklearnModel"),
     "plugin.progress": ("report_progress",),
+    "plugin.student": ("Student",),
 }
 
 

@@ -12,6 +12,14 @@ class Skip(AtcError):
     """A model cannot run here and now, through no fault of the recipe. The run still succeeds."""
 
 
+class MissingParse(Skip):
+    """A model needs a dependency parse, the table has none, and `lacking` would be needed to make one."""
+
+    def __init__(self, lacking: str) -> None:
+        self.cause = f"it needs a dependency parse, and {lacking} is not installed"
+        super().__init__(f"{self.cause}; name a column in data.parse, or install the extra `parse` and a spaCy model")
+
+
 def suggest(given: str, valid: Iterable[str], kind: str) -> str:
     """Name the valid choice nearest to `given`, then list the choices under the title `kind`."""
     by_fold = {name.casefold(): name for name in valid}

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from ftfy import fixes
-
 _ENGLISH = re.compile(
     "the|and|you|your|of|it|that|my|this|what|with|for|is|i|to|are|was|have|has|not|but|be|can|how|from|they|on|at"
 )
@@ -22,10 +20,20 @@ _SCRIPTS = {"zh": "\u4e00-\u9fff", "ja": "\u3040-\u30ff", "ko": "\uac00-\ud7af",
 
 def clean(text: str) -> str:
     """Restore punctuation stored as control characters, and even out quotes, accents and white space."""
-    if not (text.isascii() and text.isprintable()):
+    # The object replacement character is the only printable one that ftfy counts among the controls.
+    if not text.isprintable() or "\ufffc" in text:
+        fixes = _fixes()
         text = fixes.remove_control_chars(fixes.remove_terminal_escapes(fixes.fix_c1_controls(text)))
-        text = unicodedata.normalize("NFC", fixes.uncurl_quotes(text))
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _fixes().uncurl_quotes(text))
     return " ".join(text.split())
+
+
+@cache
+def _fixes() -> Any:
+    from ftfy import fixes
+
+    return fixes
 
 
 @cache

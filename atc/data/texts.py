@@ -73,6 +73,14 @@ class Corpus:
         columns = {name: [cells[row] for row in rows] for name, cells in columns.items() if isinstance(cells, list)}
         return replace(self, **columns)
 
+    def extended(self, more: "Corpus") -> "Corpus":
+        """These rows and then `more`, whose dialogues stay apart from these."""
+        if self.dialogue and more.dialogue:
+            more = replace(more, dialogue=[self.dialogue[-1] + 1 + number for number in more.dialogue])
+        columns = {field.name: (getattr(self, field.name), getattr(more, field.name)) for field in fields(self)}
+        joined: dict[str, Any] = {name: b and a + b for name, (a, b) in columns.items() if isinstance(a, list)}
+        return replace(self, **joined)
+
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.to_json().encode()).hexdigest()

@@ -68,9 +68,10 @@ def own_account(predictor: Predictor, corpus: Corpus) -> Explanation | None:
     [text], [places] = corpus.text, corpus.segmenter.whole.places(corpus.text)
     if not places or predictor.model == "stack" or len(_parts(corpus)) > 1:
         return None
-    prediction, [member], [texts] = predictor.predict(corpus), predictor.members, predictor.texts(corpus)
-    with member.blamed():
-        folds = [own[0] for model in member.models if (own := model.explain(texts, prediction.predicted))]
+    with predictor.computing():
+        prediction, [member], [texts] = predictor.predict(corpus), predictor.members, predictor.texts(corpus)
+        with member.blamed():
+            folds = [own[0] for model in member.models if (own := model.explain(texts, prediction.predicted))]
     if not folds or texts.text != [text]:
         return None
     weights = np.add.reduceat(np.mean(folds, 0), [0, *(start for start, _ in places[1:])], 1)

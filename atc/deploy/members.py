@@ -1,18 +1,20 @@
-"""One model of a finished run, loaded into this process."""
+"""One model of a finished run or a bundle, loaded into this process."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from atc.data.heads import Heads
+from atc.data.heads import Heads, Probabilities
 from atc.data.texts import Corpus, FeatureSource, Texts, Window
 from atc.errors import AtcError
+from atc.plugin.assets import Asset
 from atc.plugin.discovery import Registry, author_traceback
 from atc.plugin.features import Feature
-from atc.plugin.model import Model
+from atc.plugin.model import Merged, Model, checked_predict
 from atc.plugin.state import load_state
 from atc.plugin.store import MemoryStore, state_folder
 from atc.run.folder import RunFolder
@@ -35,8 +37,8 @@ class Member:
         self._fits = [self._root / "fits" / name for name in record.fits]
         self._states: dict[str, Mapping[str, Any]] = {}
         with self.blamed():
-            self._params = self.kind.Params.model_validate(record.setup.params, context={"root": self._root})
-            self._report = FitReport.read(self._fits[0])
+            self.params = self.kind.Params.model_validate(record.setup.params, context={"root": self._root})
+            self.report = FitReport.read(self._fits[0])
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -49,27 +51,44 @@ class Member:
     @cached_property
     def models(self) -> list[Model]:
         """One a fold."""
-        return [m for fit in self._fits for m in saved_models(self.kind, self._params, self._heads, self._device, fit)]
+        return [m for fit in self._fits for m in saved_models(self.kind, self.params, self._heads, self._device, fit)]
 
     @cached_property
     def features(self) -> list[Feature]:
         """Those that it declares. What they need is downloaded if this machine lacks it."""
-        self.kind.fetch(self._params)
-        return list(self.kind.features(self._params))
+        self.kind.fetch(self.params)
+        return list(self.kind.features(self.params))
 
-    @property
-    def on_cpu(self) -> bool:
-        return self.kind.choose_device(self._device) == "cpu"
+    @cached_property
+    def assets(self) -> list[Asset]:
+        with self.blamed():
+            self.kind.fetch(self.params)
+            return list(self.kind.assets(self.params))
+
+    @cached_property
+    def merged(self) -> Merged | None:
+        return self.kind.merge(self.models) if len(self.models) > 1 else None
+
+    def probabilities(self, texts: Texts, threads: int) -> Probabilities:
+        """The mean over its folds."""
+        with self.blamed():
+            if self.merged or len(self.models) == 1:
+                return checked_predict(self.models[0], texts, self.merged)
+            in_parallel = threads > 1 and self.kind.choose_device(self._device) == "cpu"
+            with ThreadPoolExecutor(threads) as pool:
+                folds = (pool.map if in_parallel else map)(partial(checked_predict, texts=texts), self.models)
+                total = sum(folds, np.zeros((len(texts), self._heads.width)))
+        return (total / len(self.models)).astype(np.float32)
 
     def _state(self, feature: Feature) -> Mapping[str, Any]:
         if feature.identity not in self._states:
-            folder = state_folder(self._root / "features", self._report.usage.states, feature)
+            folder = state_folder(self._root / "features", self.report.usage.states, feature)
             self._states[feature.identity] = load_state(folder)
         return self._states[feature.identity]
 
     def texts(self, corpus: Corpus, shared: dict[Any, Any], threads: int) -> Texts:
         """The corpus in this model's form. Members that were fitted on the same text share features in `shared`."""
-        setup, origin = self._setup, self._report.origin
+        setup, origin = self._setup, self.report.origin
         source: FeatureSource = MemoryStore(self._state, threads, self._device, shared.setdefault(origin, {}))
         texts = Texts(corpus, np.arange(len(corpus)), setup.window, source)
         return texts if setup.form == "blocks" else Texts(texts.rendered(setup.form), texts.rows, Window(), source)

@@ -1,15 +1,16 @@
-"""Predict new rows with a finished run, in this process."""
+"""Predict new rows with a finished run or a bundle, in this process."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from atc.data.dataset import Dataset, Reading, build_dataset
 from atc.data.heads import Heads, Labels, Probabilities
@@ -19,9 +20,9 @@ from atc.data.texts import Corpus, Texts
 from atc.deploy.members import Member
 from atc.ensemble.decisions import Rule
 from atc.ensemble.trust import PRECISIONS
-from atc.errors import AtcError, Skip, suggest
+from atc.errors import AtcError, MissingParse, suggest
 from atc.plugin.discovery import Plugin, discover
-from atc.plugin.model import checked_predict
+from atc.run import bundle
 from atc.run.folder import RunFolder
 from atc.run.pool import default_workers
 
@@ -51,6 +52,8 @@ class Predictor:
     ) -> None:
         self.folder = RunFolder(run)
         self.manifest = manifest = self.folder.manifest()
+        if self.folder.is_bundle:
+            bundle.verify(run)
         self.heads = Heads(manifest.heads)
         if manifest.ensemble is None:
             causes = "".join(f"\n{r.name}: {r.cause}" for r in manifest.models if r.cause and r.name != "stack")
@@ -65,11 +68,12 @@ class Predictor:
         self.model, self._ensemble = model, manifest.ensemble
         shares = zip(manifest.members, manifest.ensemble.blend.shares, strict=True)
         needed = [name for name, share in shares if share] if model == "stack" else [model]
-        registry = discover(plugins)
-        self.members = [Member(self.folder, manifest.record(name), self.heads, registry, device) for name in needed]
+        records = [*map(manifest.record, needed)]
+        registry = discover(plugins, {r.setup.plugin for r in records if r.setup and not r.plugin_file})
+        self.members = [Member(self.folder, record, self.heads, registry, device) for record in records]
         self._rule: Rule = (model != "stack" and manifest.record(model).scores) or manifest.ensemble
-        self._threads = workers or default_workers()
-        self._lock = threading.Lock()
+        self.threads = workers or default_workers()
+        self._lock = threading.RLock()
 
     @property
     def notices(self) -> list[str]:
@@ -96,17 +100,25 @@ class Predictor:
         raise AtcError(f"The precision to answer at is one of {', '.join(map(str, PRECISIONS))} percent.")
 
     def predict(self, corpus: Corpus, progress: Callable[[float], None] = lambda _: None) -> Prediction:
+        """Calls from several threads take turns."""
         proba = np.empty((len(corpus), self.heads.width), np.float32)
-        with self._lock, threadpool_limits(1), ThreadPoolExecutor(self._threads) as threads:
+        with self.computing():
             for rows in _chunks(corpus):
-                proba[rows.start : rows.stop] = self._probabilities(corpus.select(rows), threads)
+                chunk = corpus if len(rows) == len(corpus) else corpus.select(rows)
+                proba[rows.start : rows.stop] = self._combined(self.by_member(chunk))
                 progress(rows.stop / len(corpus))
         return Prediction(proba, self._rule.decide(self.heads, proba))
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Hold the members for this thread alone, and keep libraries from starting threads beside atc's own."""
+        with self._lock, _libraries(len(sys.modules)).limit(limits=1):
+            yield
 
     def texts(self, corpus: Corpus) -> list[Texts]:
         """What each member reads, with its declared features computed; those that others can reuse go first."""
         shared: dict[Any, Any] = {}
-        views = [member.texts(corpus, shared, self._threads) for member in self.members]
+        views = [member.texts(corpus, shared, self.threads) for member in self.members]
         needs = []
         for member, texts in zip(self.members, views, strict=True):
             with member.blamed():
@@ -115,40 +127,41 @@ class Predictor:
             with member.blamed():
                 try:
                     texts.feature(feature)
-                except Skip as reason:
-                    raise self._without_recipe(reason) from None
+                except MissingParse as missing:
+                    raise self._without_recipe(missing) from None
         return views
 
-    def _without_recipe(self, reason: Skip) -> AtcError:
-        """A model that lacks a parse points to the recipe, which is of no help once the run is trained."""
-        cause, _, remedy = str(reason).partition("; ")
-        if "data.parse" not in remedy:
-            return reason
+    def _without_recipe(self, missing: MissingParse) -> AtcError:
+        """Its own remedy points to the recipe, which is of no help once the run is trained."""
         column = self.manifest.columns.parse
         given = f'Give the parse in a column "{column}" (to `atc explain`, with --parse), or install'
         return AtcError(
-            f"{cause}.\n{given if column else 'Install'} the extra `parse` and a spaCy model, "
+            f"{missing.cause}.\n{given if column else 'Install'} the extra `parse` and a spaCy model, "
             "or choose another model with --model."
         )
 
-    def _probabilities(self, corpus: Corpus, threads: ThreadPoolExecutor) -> Probabilities:
-        by_model = {}
-        for member, texts in zip(self.members, self.texts(corpus), strict=True):
-            with member.blamed():
-                folds = (threads.map if member.on_cpu else map)(partial(checked_predict, texts=texts), member.models)
-                total = sum(folds, np.zeros((len(corpus), self.heads.width)))
-            by_model[member.name] = (total / len(member.models)).astype(np.float32)
-        if self.model != "stack":
-            return by_model[self.model]
-        unused = np.ones((len(corpus), self.heads.width), np.float32)
-        return self._ensemble.apply(
-            self.heads, np.stack([by_model.get(name, unused) for name in self.manifest.members])
-        )
+    def by_member(self, corpus: Corpus) -> dict[str, Probabilities]:
+        views = zip(self.members, self.texts(corpus), strict=True)
+        return {member.name: member.probabilities(texts, self.threads) for member, texts in views}
+
+    def _combined(self, by_member: dict[str, Probabilities]) -> Probabilities:
+        first = by_member[self.members[0].name]
+        if self._rule is not self._ensemble:
+            return first
+        # A member that is absent has no weight, so anything may stand in its place.
+        stacked = np.stack([by_member.get(name, first) for name in self.manifest.members])
+        return self._ensemble.apply(self.heads, stacked)
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so it is done again only once the number of `modules` has changed."""
+    return ThreadpoolController()
 
 
 def _chunks(corpus: Corpus) -> Iterator[range]:
     """Consecutive rows, in whole dialogues."""
-    sizes = np.cumsum([_ROW_CHARACTERS + len(text) for text in corpus.text])
+    sizes = (_ROW_CHARACTERS + np.fromiter(map(len, corpus.text), np.int64, len(corpus))).cumsum()
     start = 0
     while start < len(corpus):
         last = min(len(corpus) - 1, int(np.searchsorted(sizes, sizes[start] + _CHUNK_CHARACTERS)))

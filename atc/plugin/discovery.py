@@ -8,7 +8,7 @@ import pickle
 import re
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -109,9 +109,13 @@ def _import_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def discover(plugins: Sequence[Plugin] = ()) -> Registry:
+def discover(plugins: Sequence[Plugin] = (), enough: Collection[str] = ()) -> Registry:
+    """No further package is loaded once the models named in `enough` are found."""
     registry = Registry()
-    for entry in importlib.metadata.entry_points(group="atc"):
+    # An entry point is usually named for its model.
+    for entry in sorted(importlib.metadata.entry_points(group="atc"), key=lambda entry: entry.name not in enough):
+        if enough and registry.models.keys() >= set(enough):
+            break
         package = entry.dist.name if entry.dist else entry.name
         try:
             offers = _announced(entry.load())

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, ConfigDict
 
 from atc.data.texts import Texts
+from atc.plugin.assets import Asset
 from atc.plugin.source import digest
 
 
@@ -24,6 +25,8 @@ class Work:
     """Whether another feature's values are there for the taking."""
     folder: Path | None = None
     """While fitting, a place in the run that outlives an interruption: for checkpoints, and what other runs reuse."""
+    resident: bool = False
+    """Whether this process predicts call after call, so that what is slow to load is worth keeping."""
 
 
 class Feature(BaseModel):
@@ -44,6 +47,10 @@ class Feature(BaseModel):
 
     def reuses(self) -> Sequence["Feature"]:
         """Features that make this one cheaper, and so go first if another model declares them."""
+        return []
+
+    def assets(self) -> Sequence[Asset]:
+        """What `transform` reads from outside the run, for a bundle to take along."""
         return []
 
     def choose_device(self, requested: str) -> str:

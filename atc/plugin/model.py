@@ -1,6 +1,6 @@
 """The model contract."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,11 +11,14 @@ from atc.data.heads import Heads, Labels, Probabilities
 from atc.data.texts import Texts, Window
 from atc.errors import AtcError
 from atc.plugin import params as parameters
+from atc.plugin.assets import Asset
 from atc.plugin.features import Feature
 from atc.plugin.state import load_state, save_state
 
 Weights = NDArray[np.float32]
 """`[heads, characters]` of one text; negative where a character speaks against the class."""
+Merged = Callable[[Texts], Probabilities]
+"""The mean of some fold models' predictions, in one call."""
 
 
 class Dev(NamedTuple):
@@ -107,6 +110,16 @@ class Model:
         return []
 
     @classmethod
+    def assets(cls, params: Any) -> Sequence[Asset]:
+        """What predicting reads from outside the run, for a bundle to take along."""
+        return [asset for feature in cls.features(params) for asset in feature.assets()]
+
+    @classmethod
+    def merge(cls, models: Sequence[Self]) -> Merged | None:
+        """Something quicker than the fitted models one by one, which gives exactly the mean of their predictions."""
+        return None
+
+    @classmethod
     def choose_device(cls, requested: str) -> str:
         """Where the model will compute. Jobs that are not on the `cpu` run one at a time."""
         return "cpu"
@@ -130,15 +143,15 @@ class Model:
         vars(self).update(load_state(folder))
 
 
-def checked_predict(model: Model, texts: Texts) -> Probabilities:
-    """`model.predict`, held to the contract."""
-    proba = np.asarray(model.predict(texts), np.float32)
+def checked_predict(model: Model, texts: Texts, merged: Merged | None = None) -> Probabilities:
+    """`model.predict`, or what stands for it and its other folds, held to the contract."""
+    proba = np.asarray((merged or model.predict)(texts), np.float32)
     expected = (len(texts), model.heads.width)
     if proba.shape != expected:
         raise AtcError(f"predict returned shape {proba.shape}; return {expected}, a column for every class.")
     if not np.isfinite(proba).all():
         raise AtcError("predict returned NaN or infinity; return finite probabilities.")
-    sums = np.stack([proba[:, block].sum(1) for block in model.heads.blocks])
+    sums = np.add.reduceat(proba, [block.start for block in model.heads.blocks], 1)
     if proba.min() < 0 or np.abs(sums - 1).max() > 1e-3:
         raise AtcError("predict must return probabilities that are not negative and sum to 1 in each head.")
     return proba

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, ValidationInfo
 
@@ -13,15 +14,31 @@ from atc.recipe.schema import Range
 _STORED = re.compile(r"files/[0-9a-f]{20}/[^/]+$")
 borrowed: dict[str, str] = {}
 """Where the files lie that a run names and does not copy. Only a worker that trains knows any."""
+_bundled: dict[str, str] = {}
+"""The name that each opened asset had in its run, by which fitted features are still found."""
+
+
+def asset_folder(bundle: Path, value: str) -> Path:
+    """Where a bundle keeps the asset that a parameter names."""
+    return bundle / "assets" / quote(_portable(value)).replace("/", "+")
+
+
+def is_stored(value: object) -> bool:
+    """Whether a parameter, as a run records it, names one of the run's files."""
+    return isinstance(value, str) and bool(_STORED.fullmatch(value))
 
 
 def _within_run(value: str, info: ValidationInfo) -> str:
-    root = (info.context or {}).get("root")
-    return borrowed.get(value) or (Path(root) / value).as_posix() if root and _STORED.fullmatch(value) else value
+    if not (root := (info.context or {}).get("root")):
+        return value
+    if (asset := asset_folder(Path(root), value)) in Path(root).glob("assets/*"):
+        _bundled[asset.as_posix()] = value
+        return asset.as_posix()
+    return borrowed.get(value) or (Path(root) / value).as_posix() if is_stored(value) else value
 
 
 def _portable(value: str) -> str:
-    name = next((name for name, path in borrowed.items() if path == value), value)
+    name = _bundled.get(value) or next((name for name, path in borrowed.items() if path == value), value)
     return match[0] if (match := _STORED.search(name)) else name
 
 

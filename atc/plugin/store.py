@@ -176,6 +176,6 @@ class MemoryStore:
             with self._lock:
                 if own not in self._values:
                     threads = self.threads if feature.parallel else 1
-                    work = Work(threads, self.device, np.zeros, lambda other: key(other) in self._values)
+                    work = Work(threads, self.device, np.zeros, lambda other: key(other) in self._values, resident=True)
                     self._values[own] = feature.transform(Texts(corpus, np.arange(len(corpus)), Window(), self), work)
         return self._values[own]

@@ -1,4 +1,4 @@
-"""The run folder: plain data under relative names, written by one run at a time."""
+"""The run folder: plain data under relative names, written by one run at a time. A bundle opens as one."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from atc.errors import AtcError
 from atc.plugin.state import PARTIAL, write_file
+from atc.run import bundle
 from atc.run.manifest import FORMAT, Manifest
 
 LOCK = "atc.lock"
@@ -22,7 +23,13 @@ class RunFolder:
     path: Path
 
     def __truediv__(self, name: str) -> Path:
+        if name in ("results", "data") and self.is_bundle:
+            raise AtcError(f"{self.path} is a bundle, which holds no training rows or results. Name the run instead.")
         return self.path / name
+
+    @property
+    def is_bundle(self) -> bool:
+        return bundle.is_bundle(self.path)
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -78,6 +85,8 @@ class RunFolder:
             raise AtcError(f"{self.path} has format {version}, but this atc reads formats up to {FORMAT}. Upgrade atc.")
 
     def manifest(self) -> Manifest:
+        if self.is_bundle:
+            return bundle.read_manifest(self.path)
         if not (self / "run.json").is_file():
             if (self / MARKER).exists():
                 raise AtcError(f"The run in {self.path} has not finished. The same command resumes it.")

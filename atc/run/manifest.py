@@ -105,6 +105,8 @@ class Manifest(BaseModel):
     data: str
     texts: str
     """A digest of the training rows' text alone, which tells whether two runs can be compared."""
+    test_corpus: str | None = None
+    """The file in `cache/` that holds the test rows' text, until the cache is cleared."""
     results: str
     models: list[ModelRecord]
     members: list[str]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 import atc
 from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.network import Slice
+from atc_plugins.encoders.trimming import is_read
 
 
 class _Done(Exception):
@@ -23,7 +24,7 @@ class AdaptedSlice(Slice):
 
     def __init__(self, checkpoint: Checkpoint, start: int, stop: int) -> None:
         super().__init__(start, stop)
-        self.model = model = _load(checkpoint)
+        self.model = model = _load(checkpoint, stop)
         self.tokens = model.get_input_embeddings()
         self._takes_types = checkpoint.setting("type_vocab_size", default=0) > 1
         self._time_major = checkpoint.setting("model_type") == "xlnet"
@@ -98,14 +99,14 @@ class AdaptedSlice(Slice):
         return [found[tap] for tap in taps]
 
 
-def _load(checkpoint: Checkpoint) -> Any:
+def _load(checkpoint: Checkpoint, stop: int) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     settings: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False, "dtype": torch.float32}
     model, report = transformers.AutoModel.from_pretrained(checkpoint.folder, output_loading_info=True, **settings)
-    if absent := sorted(name for name in report["missing_keys"] if "pooler" not in name and "decoder" not in name):
+    if absent := sorted(name for name in report["missing_keys"] if "decoder" not in name and is_read(name, stop)):
         raise atc.AtcError(f'the encoder\'s weights lack "{absent[0]}", so they do not match its config.json')
     model.config.use_cache = False
     return model.get_encoder() if model.config.is_encoder_decoder else model

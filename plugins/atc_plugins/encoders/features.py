@@ -14,8 +14,6 @@ from atc_plugins.encoders.source import Encoder
 if TYPE_CHECKING:
     from atc_plugins.encoders.network import Slice
 
-_FEW_ROWS = 48
-
 
 class _OnEncoder(atc.Feature):
     encoder: Encoder
@@ -63,12 +61,12 @@ def _kept_slice(encoder: Encoder, start: int, stop: int) -> "Slice":
     return frozen(build_slice(encoder.checkpoint, start, stop, {}), "cpu", bf16=encoder.uses_bf16("cpu"))
 
 
-def _frozen_slice(texts: atc.Texts, feature: _OnEncoder, start: int, stop: int, device: str) -> "Slice":
-    """For a few rows, loading takes longer than encoding, so the slice is kept for the next call."""
+def _frozen_slice(texts: atc.Texts, feature: _OnEncoder, start: int, stop: int, work: atc.Work) -> "Slice":
+    """Loading takes longer than encoding hundreds of rows, so a process that predicts keeps the slice."""
     from atc_plugins.encoders.engine import frozen
 
-    encoder = feature.encoder
-    if len(texts) <= _FEW_ROWS and not encoder.pretrain_epochs and feature.choose_device(device) == "cpu":
+    encoder, device = feature.encoder, work.device
+    if work.resident and not encoder.pretrain_epochs and feature.choose_device(device) == "cpu":
         return _kept_slice(encoder, start, stop)
     return frozen(load_slice(texts, encoder, start, stop), device, bf16=encoder.uses_bf16(device))
 
@@ -84,8 +82,11 @@ class Trunk(_OnEncoder):
 
         packs = Packs.of(texts, self.encoder)
         states = work.allocate((len(packs.ids), self.encoder.checkpoint.size), np.int16)
-        encode(_frozen_slice(texts, self, 0, self.depth, work.device), packs, work, states=states)
+        encode(_frozen_slice(texts, self, 0, self.depth, work), packs, work, states=states)
         return {"states": states}
+
+    def assets(self) -> Sequence[atc.Asset]:
+        return self.encoder.lower_layers(self.depth)
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         return self.encoder.pass_seconds(texts, device, self.depth)
@@ -108,7 +109,7 @@ class Pooled(_OnEncoder):
 
         encoder, corpus, size = self.encoder, texts.corpus, self.encoder.checkpoint.size
         lower = next((texts.feature(trunk)["states"] for trunk in self.reuses() if work.has(trunk)), None)
-        network = _frozen_slice(texts, self, 0 if lower is None else encoder.taps[0], encoder.taps[-1], work.device)
+        network = _frozen_slice(texts, self, 0 if lower is None else encoder.taps[0], encoder.taps[-1], work)
         network.cached_layer = encoder.taps[0]
         vectors = work.allocate((len(encoder.taps), len(texts), 2 * size), np.float16)
         if self.apart and corpus.second:
@@ -121,6 +122,9 @@ class Pooled(_OnEncoder):
         else:
             encode(network, Packs.of(texts, encoder), work, lower=lower, taps=encoder.taps, vectors=vectors)
         return {"vectors": vectors}
+
+    def assets(self) -> Sequence[atc.Asset]:
+        return self.encoder.lower_layers(self.encoder.depth)
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         return self.encoder.pass_seconds(texts, device, self.encoder.depth)

@@ -65,7 +65,8 @@ class Checkpoint:
 def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
     """A folder as it is; else the cached copy, without asking the hub; else a download of all but the weights."""
     if Path(name).is_absolute():
-        checkpoint = Checkpoint(Path(name))
+        # A bundle keeps each revision of a hub model in a folder of its own.
+        checkpoint = Checkpoint(Path(name, revision) if revision and Path(name, revision).is_dir() else Path(name))
     else:
         checkpoint = _cached(name, revision) or _download(name, revision, weights=False)
     if checkpoint.missing:

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from atc_plugins.encoders.architectures import architecture_of
 from atc_plugins.encoders.hub import Checkpoint, fetch_weights, find_checkpoint
 from atc_plugins.encoders.presets import PRESETS, repository
 from atc_plugins.encoders.tokenizer import load_tokenizer
+from atc_plugins.encoders.trimming import LowerLayers
 
 Precision = Literal["auto", "fp32"]
 _checkpoint = cache(find_checkpoint)
@@ -40,7 +41,7 @@ class Encoder(BaseModel):
     max_tokens: int
     precision: Precision = "auto"
     pretrain_epochs: int = 0
-    pretrain_text: atc.File | None = None
+    pretrain_text: atc.TrainingFile | None = None
     keep_layers: int | None = None
     truncate: int | None = None
 
@@ -58,6 +59,9 @@ class Encoder(BaseModel):
 
     def fetch(self) -> bool:
         return fetch_weights(self.encoder, self.checkpoint)
+
+    def lower_layers(self, count: int) -> Sequence[atc.Asset]:
+        return [LowerLayers(name=self.encoder, revision=self.revision, count=count)]
 
     @property
     def taps(self) -> tuple[int, int, int]:
@@ -101,7 +105,7 @@ class EncoderParams(atc.Params):
     keep_layers: int | None = atc.fixed(None, ge=1, about="Use only the encoder's lowest layers.")
     precision: Precision = atc.fixed("auto", about="`auto` is bf16 where the hardware has it; `fp32` never is.")
     pretrain_epochs: int = atc.fixed(0, ge=0, about="Epochs of further masked-LM training on the training text.")
-    pretrain_text: atc.File | None = atc.fixed(None, about="More text for that: a UTF-8 file, one text a line.")
+    pretrain_text: atc.TrainingFile | None = atc.fixed(None, about="More text for that: a UTF-8 file, one text a line.")
 
     @field_validator("pretrain_text")
     @classmethod
@@ -113,6 +117,11 @@ class EncoderParams(atc.Params):
     @property
     def source(self) -> Encoder:
         return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields})
+
+    @property
+    def highest_layer(self) -> int:
+        """The last that the model reads."""
+        return self.source.depth
 
     def settled(self, language: str) -> dict[str, Any]:
         """The encoder's full name and commit. All but its weights are downloaded if need be."""
@@ -137,3 +146,7 @@ class EncoderModel(atc.Model):
     @classmethod
     def fetch(cls, params: EncoderParams) -> bool:
         return params.source.fetch()
+
+    @classmethod
+    def assets(cls, params: EncoderParams) -> Sequence[atc.Asset]:
+        return params.source.lower_layers(params.highest_layer)

@@ -41,6 +41,10 @@ class Tokenizer:
         batches = (strings[start : start + _BATCH] for start in range(0, len(strings), _BATCH))
         return [one.offsets for batch in batches for one in self._backend.encode_batch(batch, add_special_tokens=False)]
 
+    def to_json(self) -> str:
+        """A `tokenizer.json`, which loads without transformers."""
+        return str(self._backend.to_str())
+
     def sentence_ends(self, marks: Sequence[str]) -> list[int]:
         return [ids[-1] for ids in self.encode([*marks, *(f"a{mark}" for mark in marks)]) if ids]
 

@@ -21,19 +21,26 @@ def _read(path: Path, name: str) -> Tensor:
     return tensor
 
 
+def tensor_readers(checkpoint: Checkpoint) -> dict[str, Callable[[], Tensor]]:
+    """By the names that the checkpoint itself uses."""
+    readers: dict[str, Callable[[], Tensor]] = {}
+    for path in checkpoint.weight_files:
+        if path.suffix == ".safetensors":
+            readers |= {name: partial(_read, path, name) for name in safe_open(path, "pt").keys()}  # noqa: SIM118
+        else:
+            # `weights_only` admits tensors and nothing that could run.
+            tensors = torch.load(path, "cpu", weights_only=True)
+            readers |= {name: partial(tensors.get, name) for name in tensors}
+    return readers
+
+
+def plain_name(name: str) -> str:
+    return _PREFIX.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias")
+
+
 class Weights:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._readers: dict[str, Callable[[], Tensor]] = {}
-        for path in checkpoint.weight_files:
-            if path.suffix == ".safetensors":
-                readers = {name: partial(_read, path, name) for name in safe_open(path, "pt").keys()}  # noqa: SIM118
-            else:
-                # `weights_only` admits tensors and nothing that could run.
-                tensors = torch.load(path, "cpu", weights_only=True)
-                readers = {name: partial(tensors.get, name) for name in tensors}
-            for name, reader in readers.items():
-                plain = _PREFIX.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias")
-                self._readers[plain] = reader
+        self._readers = {plain_name(name): reader for name, reader in tensor_readers(checkpoint).items()}
 
     def __contains__(self, name: str) -> bool:
         return name in self._readers

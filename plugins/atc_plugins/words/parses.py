@@ -12,7 +12,6 @@ import atc
 from atc_plugins.text.tokens import Places, Unit
 
 FAR = 127
-_REMEDY = "name a column in data.parse, or install the extra `parse` and a spaCy model"
 
 
 @lru_cache(maxsize=1)
@@ -22,8 +21,7 @@ def _parser(name: str) -> Any:
 
         return spacy.load(name, exclude=["ner", "tagger", "lemmatizer", "attribute_ruler", "senter"])
     except (ImportError, OSError) as error:
-        lacking = "spaCy" if isinstance(error, ImportError) else f"the spaCy model {name}"
-        raise atc.Skip(f"it needs a dependency parse, and {lacking} is not installed; {_REMEDY}") from None
+        raise atc.MissingParse("spaCy" if isinstance(error, ImportError) else f"the spaCy model {name}") from None
 
 
 def _parsed(corpus: atc.Corpus, name: str) -> list[list[tuple[int, int]]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from hashlib import sha256
 
 import numpy as np
 
@@ -16,7 +17,8 @@ def contents(corpus: Corpus) -> list[Hashable]:
         turns = defaultdict(list)
         for number, text in zip(corpus.dialogue, texts, strict=True):
             turns[number].append(text)
-        whole = {number: "\n".join(dialogue) for number, dialogue in turns.items()}
+        # Each turn compares its whole dialogue, which must not take as long as the dialogue is.
+        whole = {number: sha256(ascii(dialogue).encode()).digest() for number, dialogue in turns.items()}
         return [whole[number] for number in corpus.dialogue]
     if corpus.second and not corpus.target:
         return [frozenset(pair) for pair in zip(texts, map(canonical, corpus.second), strict=True)]

@@ -4,20 +4,17 @@ Rare classes are first lifted together, by a multiple of their log-rarity. Then 
 several resamples of the rows, and the results are averaged. Both steps pay a penalty for the size of what they add.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
 from atc.data.heads import Probabilities
 from atc.data.texts import Rows
 from atc.ensemble.blend import Members, floored_log
-from atc.ensemble.metrics import Confusion, Scores, Truth
+from atc.ensemble.metrics import FEW_CLASSES, Confusion, Gain, Scores, Truth
 
 FEWEST_ROWS = 3
 """A class with fewer rows says nothing about where its threshold or bias should lie."""
 RESAMPLES = 8
-MOST_CLASSES_ALONE = 12
 _MOST_ROWS = 10_000
 _LIFTS = np.linspace(0, 1, 6)
 _LIFT_PENALTY = 0.002
@@ -25,21 +22,22 @@ _STEP = 0.2
 _STEPS = _STEP * np.arange(-6, 7)
 _STEP_PENALTY = 0.03
 
-Gain = Callable[[Confusion], Scores]
 
-
-def pick_biases(gain: Gain, truth: Truth, proba: Probabilities, head: int, *, alone: bool) -> Scores:
-    """`gain` scores tables of this head. Without `alone`, the second step is left out."""
+def pick_biases(gain: Gain, truth: Truth, proba: Probabilities, head: int, *, alone: bool, margins: bool) -> Scores:
+    """`gain` scores tables of this head, or their `margins`. Without `alone`, the second step is left out."""
     size, rows = truth.heads[head].size, truth.annotated[head]
     # Classes lie along the first axis throughout, so that NumPy compares whole rows of memory at a time.
     true, logs = truth.columns[head, rows], floored_log(proba[:, truth.heads.blocks[head]].T.take(rows, 1))
     counts = np.bincount(true, minlength=size)
     movable = counts >= FEWEST_ROWS
     lifts = np.outer(_LIFTS, np.log(counts.max(initial=1) / counts.clip(1)) * movable).astype(np.float32)
-    cells = [(n * size + true) * size + _likeliest(logs + lift[:, None])[0] for n, lift in enumerate(lifts)]
-    tables = truth.tables(head, np.tile(rows, len(lifts)), np.concatenate(cells), (len(lifts), size, size))
+    given, by_lift = np.zeros(len(proba), np.int64), []
+    for lift in lifts:
+        given[rows] = _likeliest(logs + lift[:, None])[0]
+        by_lift.append(truth.confusion(head, np.broadcast_to(given[:, None], truth.labels.shape), margins=margins))
+    tables = Confusion(*np.stack(by_lift, 1))
     start = lifts[(gain(tables) - _LIFT_PENALTY * (lifts**2).mean(1)).argmax()]
-    if not alone or size > MOST_CLASSES_ALONE or not movable.any():
+    if not alone or size > FEW_CLASSES or not movable.any():
         return np.asarray(start, np.float64)
     drawn = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, min(len(rows), _MOST_ROWS)))
     steps = _searched(gain, truth, head, rows[drawn], (logs + start[:, None]).take(drawn, 1), movable)

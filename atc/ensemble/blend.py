@@ -55,12 +55,12 @@ def fit_logistic(heads: Heads, labels: Labels, members: Members, least: float = 
     With two classes this is plain logistic regression on the models' log-odds. No weight is below `least`.
     """
     weights, biases = [], []
-    by_class = members.transpose(0, 2, 1)
     for head, block, column in zip(heads, heads.blocks, labels.T, strict=True):
         rows = np.flatnonzero(column >= 0)
         if len(rows) * head.size > MAX_CELLS:
             rows = np.sort(np.random.default_rng(0).permutation(rows)[: MAX_CELLS // head.size])
-        solution = _regress(floored_log(np.ascontiguousarray(by_class[:, block]).take(rows, 2)), column[rows], least)
+        own = members[..., block] if len(rows) == len(column) else members[:, rows, block]
+        solution = _regress(floored_log(np.ascontiguousarray(own.transpose(0, 2, 1))), column[rows], least)
         weights.append(solution[: len(members)].tolist())
         biases += solution[len(members) :].tolist()
     return Blend(method="logistic", weights=weights, bias=biases)

@@ -1,5 +1,6 @@
 """Resample whole groups. Every model gets the same resamples, so differences are paired."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -39,17 +40,16 @@ def _by_tables(metric: Metric, truth: Truth, units: Rows, draws: Scores, predict
 
     assert metric.of_confusions
     by_unit = []
-    for head, rows in enumerate(truth.annotated):
-        cells, size = truth.cells(head, predicted)
+    for head in range(len(truth.columns)):
+        rows, cells, shape = truth.cells(head, predicted, margins=metric.built_in)
         weights = [np.ones(len(rows)), *([] if truth.weights is None else [truth.weights[head, rows]])]
-        by_unit.append(
-            (size, [sparse.csr_array((w, (cells, units[rows])), (size**2, draws.shape[1])) for w in weights])
-        )
-    at_once = max(1, MAX_CELLS // sum(size**2 for size, _ in by_unit))
+        size = math.prod(shape), draws.shape[1]
+        by_unit.append((shape, [sparse.csr_array((w, (cells, units[rows])), size) for w in weights]))
+    at_once = max(1, MAX_CELLS // sum(math.prod(shape) for shape, _ in by_unit))
     draws, scores = draws if at_once >= RESAMPLES else draws[:FEWER_RESAMPLES], []
     for start in range(0, len(draws), at_once):
         some = np.ascontiguousarray(draws[start : start + at_once].T)
-        tables = ([(table @ some).T.reshape(-1, size, size) for table in own] for size, own in by_unit)
+        tables = ([(table @ some).T.reshape(-1, *shape) for table in own] for shape, own in by_unit)
         scores.append(metric.of_confusions([Confusion(own[0], own[-1]) for own in tables]))
     return np.concatenate(scores)
 

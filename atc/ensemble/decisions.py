@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from atc.data.heads import Heads, Labels, Probabilities
 from atc.data.texts import Rows
 from atc.ensemble.biases import FEWEST_ROWS, pick_biases
-from atc.ensemble.metrics import Metric, Truth
+from atc.ensemble.metrics import Metric, Standing, Truth
 from atc.ensemble.thresholds import pick_threshold
 
 
@@ -52,14 +52,15 @@ class Judge:
         heads, metric = truth.heads, self.metric
         rule, biased = Rule.neutral(heads), self.class_biases and metric.wants_biases
         if metric.of_confusions and (biased or any(head.size == 2 for head in heads)):
-            confusions = truth.confusions(rule.decide(heads, proba))
+            standing = Standing(metric, truth, rule.decide(heads, proba))
             biases = np.zeros(heads.width)
             for index, (head, block) in enumerate(zip(heads, heads.blocks, strict=True)):
-                if head.size == 2 and confusions[index].counts.sum(1).min() >= FEWEST_ROWS:
-                    rule.thresholds[index], confusions[index] = pick_threshold(metric, truth, proba, index, confusions)
+                gain, table = partial(standing.gains, index), standing.tables[index]
+                if head.size == 2 and table.counts.sum(1).min() >= FEWEST_ROWS:
+                    rule.thresholds[index], table = pick_threshold(gain, truth, proba, index, table)
+                    standing.settle(index, table)
                 elif head.size > 2 and biased:
-                    gain = partial(metric.of_one_head, confusions, index)
-                    biases[block] = pick_biases(gain, truth, proba, index, alone=not rough)
+                    biases[block] = pick_biases(gain, truth, proba, index, alone=not rough, margins=metric.built_in)
             rule.biases = biases.tolist() if biases.any() else []
         joined = {column: own for column, own in heads.columns.items() if heads[own[0]].column}
         rule.never_empty = [column for column, own in joined.items() if truth.columns[own].any(0).all()]

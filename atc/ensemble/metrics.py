@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from atc.data.texts import Rows
 from atc.errors import AtcError, suggest
 
 Scores = NDArray[np.float64]
+FEW_CLASSES = 12
+"""With more, a built-in metric gets a table's margins alone, `[..., 3, classes]` as `_tallies` orders them."""
 
 
 class Confusion(NamedTuple):
@@ -23,6 +25,10 @@ class Confusion(NamedTuple):
     counts: Scores
     by_dialogue: Scores
     """The same, with each row weighing one over the number of labelled turns in its dialogue."""
+
+
+Gain = Callable[[Confusion], Scores]
+"""Scores the alternative tables of one head; more is better."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +71,25 @@ class Truth:
         weighted: Any = np.bincount(cells, self.weights[head, rows], counts.size)
         return Confusion(counts, weighted.reshape(shape))
 
-    def cells(self, head: int, predicted: Labels) -> tuple[Rows, int]:
-        """Each annotated row's flat cell in a head's confusion table, and the length of that table's side."""
-        true, size = self.columns[head], self.heads[head].size if head < len(self.heads) else 2
-        given = predicted[:, head] if head < len(self.heads) else np.zeros_like(true)
+    def cells(self, head: int, predicted: Labels, *, margins: bool = False) -> tuple[Rows, Rows, tuple[int, int]]:
+        """What `tables` needs for one head. With `margins`, a row of a large table counts in two or three cells."""
+        rows, size = self.annotated[head], self.heads[head].size if head < len(self.heads) else 2
+        true = self.columns[head][rows]
+        given = predicted[:, head][rows] if head < len(self.heads) else np.zeros_like(true)
         if (highest := int(true.max(initial=0))) >= size:
             # A head of two classes must stay one, or its metrics would change their meaning.
             true, size = (np.where(true > 1, 1 - given, true), 2) if size == 2 else (true, highest + 1)
-        return (true * size + given)[self.annotated[head]], size
+        if not margins or size <= FEW_CLASSES:
+            return rows, true * size + given, (size, size)
+        right = true == given
+        cells = np.concatenate([true[right], size + true, 2 * size + given])
+        return np.concatenate([rows[right], rows, rows]), cells, (3, size)
 
-    def confusion(self, head: int, predicted: Labels) -> Confusion:
-        cells, size = self.cells(head, predicted)
-        return self.tables(head, self.annotated[head], cells, (size, size))
+    def confusion(self, head: int, predicted: Labels, *, margins: bool = False) -> Confusion:
+        return self.tables(head, *self.cells(head, predicted, margins=margins))
 
-    def confusions(self, predicted: Labels) -> list[Confusion]:
-        return [self.confusion(head, predicted) for head in range(len(self.columns))]
+    def confusions(self, predicted: Labels, *, margins: bool = False) -> list[Confusion]:
+        return [self.confusion(head, predicted, margins=margins) for head in range(len(self.columns))]
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,7 @@ class Metric:
     of_probabilities: Callable[[Rows, Probabilities], float] | None = None
     higher_is_better: bool = True
     needs_dialogues: bool = False
+    built_in: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if (self.of_confusions is None) == (self.of_probabilities is None):
@@ -106,7 +117,7 @@ class Metric:
 
     def score(self, truth: Truth, proba: Probabilities, predicted: Labels) -> float:
         if self.of_confusions:
-            return float(self.of_confusions(truth.confusions(predicted)))
+            return float(self.of_confusions(truth.confusions(predicted, margins=self.built_in)))
         assert self.of_probabilities
         scores = []
         for labels, block in zip(truth.columns, truth.heads.blocks, strict=False):
@@ -118,21 +129,43 @@ class Metric:
                 scores.append(self.of_probabilities(true, own))
         return float(np.mean(scores))
 
-    def of_one_head(self, confusions: Sequence[Confusion], head: int, alternatives: Confusion) -> Scores:
-        """What each of one head's alternative tables gains, on the scale of that head's own score."""
-        assert self.of_confusions
-        tables = [*confusions[:head], alternatives, *confusions[head + 1 :]]
-        if self.name in _MEAN_OVER_HEADS and len(tables) > 1:
-            # The other heads only add a constant. Beside two classes, the largest tells whether the task is multilabel.
-            largest = max(tables[:head] + tables[head + 1 :], key=lambda table: table.counts.size)
-            tables = [alternatives, largest] if alternatives.counts.shape[-1] == 2 else [alternatives]
-        gains = self.sign * len(tables) * self.of_confusions(tables)
-        return np.where(np.isnan(gains), -1e300, gains)
-
     @property
     def wants_biases(self) -> bool:
         """Whether the likeliest class may not be the best answer."""
         return bool(self.of_confusions) and self.name not in ("accuracy", "micro_f1", "dialogue_accuracy")
+
+
+class _BuiltIn(Metric):
+    """It reads only the margins of a table, and is the mean over heads unless it is `micro_f1`."""
+
+    built_in = True
+
+
+class Standing:
+    """Every head's table, while alternatives are tried for one head at a time."""
+
+    def __init__(self, metric: Metric, truth: Truth, predicted: Labels) -> None:
+        self._metric, self.tables = metric, truth.confusions(predicted, margins=metric.built_in)
+        self._total = np.sum(self.tables, 0) if metric.built_in and _multilabel(self.tables) else None
+
+    def gains(self, head: int, alternatives: Confusion) -> Scores:
+        """What each of one head's alternative tables gains, on the scale of that head's own score."""
+        metric = self._metric
+        assert metric.of_confusions
+        if self._total is not None:
+            # The other labels count only by their sum, or add a constant.
+            tables = [alternatives, Confusion(*(self._total - self.tables[head]))]
+        elif metric.built_in and metric.name != "micro_f1":
+            tables = [alternatives]
+        else:
+            tables = [*self.tables[:head], alternatives, *self.tables[head + 1 :]]
+        gains = metric.sign * len(tables) * metric.of_confusions(tables)
+        return np.where(np.isnan(gains), -1e300, gains)
+
+    def settle(self, head: int, table: Confusion) -> None:
+        if self._total is not None:
+            self._total += np.subtract(table, self.tables[head])
+        self.tables[head] = table
 
 
 def _ratio(top: Any, bottom: Any) -> Scores:
@@ -146,6 +179,8 @@ def _over_heads(confusions: Sequence[Confusion], scores: Sequence[Scores]) -> Sc
 
 def _tallies(counts: Scores) -> tuple[Scores, Scores, Scores]:
     """For each class: rows rightly given it, rows that have it, and rows given it."""
+    if counts.shape[-2] < counts.shape[-1]:
+        return counts[..., 0, :], counts[..., 1, :], counts[..., 2, :]
     # einsum sums short axes several times as fast as `sum` does.
     return np.einsum("...ii->...i", counts), np.einsum("...ij->...i", counts), np.einsum("...ij->...j", counts)
 
@@ -168,7 +203,8 @@ def _f_score(confusions: Sequence[Confusion], recall_weight: float, *, positive_
 
 
 def _share_right(table: Scores) -> Scores:
-    return _ratio(np.trace(table, axis1=-2, axis2=-1), table.sum((-2, -1)))
+    right, true, _ = _tallies(table)
+    return _ratio(right.sum(-1), true.sum(-1))
 
 
 def _accuracy(confusions: Sequence[Confusion]) -> Scores:
@@ -214,22 +250,21 @@ def _log_loss(labels: Rows, proba: Probabilities) -> float:
 
 
 _SIDES: tuple[Any, ...] = ("left", "right")
-BUILT_IN = {
+BUILT_IN: dict[str, Metric] = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", _accuracy),
-        Metric("precision", partial(_f_score, recall_weight=0)),
-        Metric("recall", partial(_f_score, recall_weight=1)),
-        Metric("f1", partial(_f_score, recall_weight=0.5)),
-        Metric("macro_f1", _macro_f1),
-        Metric("micro_f1", _micro_f1),
-        Metric("auc", of_probabilities=_auc),
-        Metric("log_loss", of_probabilities=_log_loss, higher_is_better=False),
-        Metric("dialogue_accuracy", _dialogue_accuracy, needs_dialogues=True),
-        Metric("ccl", _ccl, needs_dialogues=True),
+        _BuiltIn("accuracy", _accuracy),
+        _BuiltIn("precision", partial(_f_score, recall_weight=0)),
+        _BuiltIn("recall", partial(_f_score, recall_weight=1)),
+        _BuiltIn("f1", partial(_f_score, recall_weight=0.5)),
+        _BuiltIn("macro_f1", _macro_f1),
+        _BuiltIn("micro_f1", _micro_f1),
+        _BuiltIn("auc", of_probabilities=_auc),
+        _BuiltIn("log_loss", of_probabilities=_log_loss, higher_is_better=False),
+        _BuiltIn("dialogue_accuracy", _dialogue_accuracy, needs_dialogues=True),
+        _BuiltIn("ccl", _ccl, needs_dialogues=True),
     )
 }
-_MEAN_OVER_HEADS = BUILT_IN.keys() - {"micro_f1"}
 
 
 def find_metric(name: str, known: Mapping[str, Metric] = BUILT_IN) -> Metric:
@@ -239,7 +274,7 @@ def find_metric(name: str, known: Mapping[str, Metric] = BUILT_IN) -> Metric:
         return known[name]
     if match := re.fullmatch(r"f(\d{1,3}(?:\.\d+)?)", name):
         squared = float(match[1]) ** 2
-        return Metric(name, partial(_f_score, recall_weight=squared / (1 + squared)))
+        return _BuiltIn(name, partial(_f_score, recall_weight=squared / (1 + squared)))
     raise AtcError(f'there is no metric "{name}".\n{suggest(name, [*known, "f2", "f0.5"], "Metrics")}')
 
 

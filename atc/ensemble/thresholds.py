@@ -1,11 +1,9 @@
 """The threshold of a head of two classes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from atc.data.heads import Probabilities
-from atc.ensemble.metrics import Confusion, Metric, Scores, Truth
+from atc.ensemble.metrics import Confusion, Gain, Scores, Truth
 
 BINS = 400
 _FLOOR = np.float32(1e-7)
@@ -34,19 +32,19 @@ def threshold_curve(truth: Truth, proba: Probabilities, head: int) -> tuple[Scor
 
 
 def pick_threshold(
-    metric: Metric, truth: Truth, proba: Probabilities, head: int, confusions: Sequence[Confusion]
+    gain: Gain, truth: Truth, proba: Probabilities, head: int, at_half: Confusion
 ) -> tuple[float, Confusion]:
     """The threshold where the smoothed curve is highest, and its tables. Among equals, the one nearest one half.
 
-    The raw curve's peak follows a few rows, and does worse on new ones. Both classes must occur, and the head's own
-    table in `confusions` is that of one half, which stays if the best threshold only guesses.
+    The raw curve's peak follows a few rows, and does worse on new ones. Both classes must occur. One half stays, with
+    its table `at_half`, if the best threshold only guesses.
     """
     cuts, curve = threshold_curve(truth, proba, head)
-    gains = _smoothed(metric.of_one_head(confusions, head, curve), _bandwidth(np.diff(curve.counts[..., 0], axis=0)))
+    gains = _smoothed(gain(curve), _bandwidth(np.diff(curve.counts[..., 0], axis=0)))
     best = np.flatnonzero(gains >= gains.max() - 1e-9)
     chosen = best[np.abs(cuts[best] - 0.5).argmin()]
     if cuts[chosen] < 0.5 and _guesses(curve.counts[chosen]):
-        return 0.5, confusions[head]
+        return 0.5, at_half
     return float(cuts[chosen]), Confusion(curve.counts[chosen], curve.by_dialogue[chosen])
 
 

@@ -11,7 +11,7 @@ from atc.data.duplicates import questions
 from atc.data.heads import Labels
 from atc.data.labels import label_cells
 from atc.data.output import Output
-from atc.report.runs import Run
+from atc.report.runs import Run, largest_cells
 
 WRONG, CONFLICT, DROPPED, OVERLAP, TINY = (
     "likely wrong label",
@@ -179,8 +179,7 @@ class Audit:
             else:
                 names, counts = list(self._heads[own[0]].classes), truth.confusion(own[0], predicted).counts
             both = np.triu(counts + counts.T, 1)
-            worst = (divmod(int(cell), len(names)) for cell in np.argsort(-both, None, "stable")[:count])
-            pairs += [(int(both[a, b]), column, names[a], names[b]) for a, b in worst if both[a, b]]
+            pairs += [(int(both[a, b]), column, names[a], names[b]) for a, b in largest_cells(both, count)]
         return sorted(pairs, key=lambda pair: -pair[0])[:count]
 
     def _likeliest(self, row: int, column: str) -> str:

@@ -122,6 +122,11 @@ class Run:
         )
 
 
+def largest_cells(table: Scores, count: int) -> list[list[int]]:
+    """Row and column of a table's largest cells. Those that are zero, as nearly all of a large one are, stay out."""
+    return list(np.argwhere(table)[np.argsort(-table[table != 0], kind="stable")[:count]].tolist())
+
+
 def tied(first: Scores, second: Scores) -> bool:
     """Whether the 95% interval of the paired difference holds zero."""
     low, high = interval(first - second)

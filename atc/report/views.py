@@ -7,7 +7,7 @@ import numpy as np
 from atc.ensemble.metrics import Metric, Scores, Truth, class_scores
 from atc.ensemble.thresholds import threshold_curve
 from atc.errors import AtcError
-from atc.report.runs import Run
+from atc.report.runs import Run, largest_cells
 from atc.report.sheet import Figure, Sheet, number
 from atc.report.tuning_views import importance, params, trials, windows
 
@@ -79,8 +79,7 @@ def confusion(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
             sheets.append(Sheet(title, ["true / predicted", *names], rows, shades=shades))
         else:
             np.fill_diagonal(counts, 0)
-            worst = (divmod(int(cell), head.size) for cell in np.argsort(-counts, None, "stable")[:25])
-            rows = [[head.classes[t], head.classes[p], f"{counts[t, p]:.0f}"] for t, p in worst if counts[t, p]]
+            rows = [[head.classes[t], head.classes[p], f"{counts[t, p]:.0f}"] for t, p in largest_cells(counts, 25)]
             sheets.append(Sheet(f"{title}: commonest confusions", ["true", "predicted", "rows"], rows, text_columns=2))
         sheets[-1].data = data
     return sheets

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import atc
-from atc.auto.candidates import candidate_models
+from atc.auto.candidates import Extent, candidate_models
 from atc.plugin.discovery import discover
 from atc.recipe.load import recipe_from
 from atc.run.entries import model_entry
@@ -31,7 +31,7 @@ def test_every_kind_of_table_gets_valid_models_and_starts_with_one_that_needs_no
     registry = discover([])
     for key, classes, label in itertools.product(("id", "pair", "dialogue", "target"), (2, 50), (["b"], ["b", "d"])):
         data = {"train": "a.csv", "text": ["a"], "label": label, key: "c", "language": language}
-        models = candidate_models(data, classes, None)
+        models = candidate_models(data, Extent(1000, classes, classes), None)
         loaded = recipe_from({"name": "a", "data": data, "models": models}, "test", tmp_path)
         plugins = [model_entry(loaded, registry, name, entry).model for name, entry in loaded.recipe.models.items()]
         assert not plugins[0].defines("fetch")

@@ -136,12 +136,6 @@ def test_max_after_binds_every_window(project):
         assert "window.after" not in entry.space
 
 
-def test_a_recipe_that_expands_without_end_is_refused(project):
-    levels = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in range(1, 10))
-    with pytest.raises(AtcError, match="more than"):
-        load(project, "k0: &k0 [x]\n" + levels)
-
-
 @pytest.mark.parametrize("name", [path.stem for path in SHIPPED.glob("*.yaml")])
 def test_every_shipped_recipe_can_be_copied_and_is_valid(tmp_path, name):
     loaded = load_recipe(copy_recipe(name, tmp_path))

@@ -11,7 +11,7 @@ from atc.data.column_names import is_named, stem, text_rank
 from atc.data.spans import read_targets
 from atc.data.table import Table, normal
 from atc.errors import AtcError
-from atc.recipe.schema import Columns
+from atc.recipe.schema import Columns, listed
 
 # More distinct numbers, dates or codes than this are a measurement rather than a scale.
 _SCALE = 12
@@ -266,10 +266,6 @@ class Roles:
         except AtcError:
             return False
         return self.keys.keys() >= {"start", "end"}
-
-
-def listed(names: str | list[str]) -> list[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def _importance(profile: Profile) -> tuple[bool, int, float]:

@@ -13,14 +13,16 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from atc.auto.candidates import candidate_models
-from atc.auto.columns import Roles, listed
+from atc.auto.candidates import LARGE_ROWS, Extent, candidate_models, is_large
+from atc.auto.columns import Roles
+from atc.data.classes import split_labels
 from atc.data.cleaning import detect_language
 from atc.data.readers import read_table
 from atc.data.table import Table
 from atc.errors import AtcError
 from atc.plugin.source import digest
 from atc.recipe.load import recipe_from
+from atc.recipe.schema import listed
 from atc.run.brief import Brief
 from atc.run.folder import MARKER, RunFolder
 from atc.run.runner import Options, run_recipe
@@ -49,6 +51,14 @@ class Request:
 
 def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value is not None and value != []}
+
+
+def _extent(table: Table, labels: list[str], separator: str | None) -> Extent:
+    values = [set(table[name]) - {""} for name in labels]
+    if separator:
+        values = [{part for cell in cells for part in split_labels(cell, separator)} for cells in values]
+    sizes = [*map(len, values)]
+    return Extent(len(table.rows), max(sizes), sum(sizes) * (2 if separator else 1))
 
 
 class Fitting:
@@ -101,13 +111,19 @@ class Fitting:
         roles.infer()
         for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
             self._watcher.note(notice)
-        self._classes = max(len(set(table[name]) - {""}) for name in columns["label"])
         texts = table.joined(columns["text"])
         data = {"train": source, **columns, "separator": roles.separator, "language": detect_language(texts)}
         if request.test:
             data["test"] = self._test_source
         data |= _given(request.data)
-        return _given(data | {"separator": None if data["separator"] == "none" else data["separator"]})
+        data = _given(data | {"separator": None if data["separator"] == "none" else data["separator"]})
+        self._extent = _extent(table, columns["label"], data.get("separator"))
+        if is_large(data, self._extent) and self._options.models is None:
+            self._watcher.note(
+                f"With over {LARGE_ROWS:,} rows, encoders are left out to save memory. "
+                "To have one, name the models, as in --models linear,probe."
+            )
+        return data
 
     def _located(self, folder: Path | None) -> dict[str, Any]:
         """The `data` section, with paths that start from `folder`, or else absolute ones."""
@@ -150,7 +166,7 @@ class Fitting:
         return 2 * len(kept & rows) > len(kept)
 
     def run(self) -> None:
-        models = candidate_models(self._data, self._classes, self._options.models)
+        models = candidate_models(self._data, self._extent, self._options.models)
         settings = {"name": self._name, "budget_order": "listed", **_given(self._request.settings)}
         loaded = recipe_from({**settings, "data": self._located(None), "models": models}, "atc fit", self.folder.path)
 

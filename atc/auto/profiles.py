@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from atc.data.classes import MAX_CLASSES, canonical, is_list, split_labels
+from atc.data.classes import canonical, is_list, split_labels
 
 _SAMPLE_ROWS = 1500
+# A column with more values is a label only if its name or the user says so.
+_MOST_CLASSES = 2000
 _SAMPLE_CHARACTERS = 1000
 _SENTENCE_WORDS = 3.5
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]")
@@ -97,7 +99,9 @@ class Profile:
         if self.separator:
             return frozenset(canonical(part) for cell in self.counts for part in split_labels(cell, self.separator))
         return (
-            frozenset(map(canonical, self.counts)) if self.repeats and len(self.counts) <= MAX_CLASSES else frozenset()
+            frozenset(map(canonical, self.counts))
+            if self.repeats and len(self.counts) <= _MOST_CLASSES
+            else frozenset()
         )
 
     @cached_property

@@ -14,7 +14,9 @@ from atc.data.table import Table
 from atc.errors import AtcError, suggest
 from atc.recipe.schema import Data
 
-MAX_CLASSES = 2000
+MAX_CLASSES = 5000
+MAX_PROBABILITIES = 1_000_000_000
+"""Rows times classes, over all label columns: 4 GB for each model's out-of-fold probabilities."""
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|num!|name\?)")
 _FULL_WIDTH = {";": "；", ",": "，", "|": "｜"}
@@ -45,7 +47,8 @@ def _items(inside: str) -> list[str]:
     with suppress(ValueError, RecursionError):
         items = json.loads(f"[{inside}]")
         if all(isinstance(item, str) for item in items):
-            return list(items)
+            # Half a surrogate pair is no text, and raises here.
+            return [item.encode().decode() for item in items]
     # NumPy writes numbers with only spaces between them.
     if re.fullmatch(r"[\d.\s]+", inside):
         return inside.split()
@@ -66,6 +69,8 @@ def _spellings(cells: Counter[str]) -> dict[str, Counter[str]]:
     for cell, count in cells.items():
         if value := canonical(cell):
             found.setdefault(value, Counter())[cell] += count
+            if len(found) > MAX_CLASSES:
+                break
     return dict(sorted(found.items(), key=lambda item: _sort_key(item[0])))
 
 
@@ -90,10 +95,10 @@ def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
     for name in data.label:
         cells = Counter(table[name])
         separator = data.separator or ";"
-        parts = {cell: split_labels(cell, separator) for cell in cells if cell.strip()}
-        listed = all(is_list(cell.strip()) for cell in parts)
-        joined = (listed or data.separator) and any(len(found) > 1 for found in parts.values())
-        if joined:
+        filled = [cell for cell in cells if cell.strip()]
+        may_join = data.separator or all(is_list(cell.strip()) for cell in filled)
+        parts = {cell: split_labels(cell, separator) for cell in filled if may_join}
+        if joined := any(len(found) > 1 for found in parts.values()):
             _refuse_vectors(table, name, list(parts.values()))
             cells = Counter(part for cell in cells.elements() for part in parts.get(cell, ()))
         spellings = _spellings(cells)
@@ -116,6 +121,11 @@ def infer_heads(table: Table, data: Data) -> tuple[Heads, list[str]]:
             notices.append(f'In "{name}", these spellings are one class: {"; ".join(merged[:3])}{more}.')
         if stray := next((value for value in names if value.endswith((".", "。")) and value[:-1] in names), None):
             notices.append(f'In "{name}", "{names[stray[:-1]][:40]}" and "{names[stray][:40]}" are two classes.')
+    if (width := sum(head.size for head in heads)) * len(table.rows) > MAX_PROBABILITIES:
+        raise AtcError(
+            f"{table.name} has {len(table.rows):,} rows and {width:,} classes, counting two for each joined label. "
+            f"Rows times classes may be {MAX_PROBABILITIES:,}. Sample the rows, or merge classes."
+        )
     return Heads(heads), notices
 
 
@@ -133,8 +143,11 @@ def _check(table: Table, column: str, names: dict[str, str], rows: int, least: i
         found = f'every label is "{next(iter(names.values()))[:40]}"' if names else "it is empty"
         raise AtcError(f"{place} needs two or more classes, but {found}.")
     if len(names) > min(MAX_CLASSES, max(20, rows // 2)):
+        values = f"over {MAX_CLASSES:,} different values"
+        if len(names) <= MAX_CLASSES:
+            values = f"{len(names):,} different values in {rows:,} rows"
         raise AtcError(
-            f"{place} has {len(names):,} different values in {rows:,} rows. "
+            f"{place} has {values}. "
             f"A label may have {MAX_CLASSES:,} classes, with two rows each on average. Is it the right column?"
         )
     if broken := next((name for value, name in names.items() if _SPREADSHEET_ERROR.fullmatch(value)), None):

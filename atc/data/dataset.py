@@ -1,6 +1,8 @@
 """Turn a table into a corpus."""
 
+import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -133,7 +135,7 @@ def _turn_order(table: Table, columns: Columns) -> tuple[Rows, list[int] | None]
 
 
 def _position(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return datetime.fromisoformat(cell.upper()).timestamp()
+    with suppress(ValueError):
+        if math.isfinite(number := float(cell)):
+            return number
+    return datetime.fromisoformat(cell.upper()).timestamp()

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from atc.data.heads import Heads, Labels
 from atc.data.texts import Rows
@@ -23,6 +21,9 @@ def numbered(values: Sequence[object]) -> Rows:
 
 def link(*groupings: Rows) -> Rows:
     """Number the sets of rows that any of the groupings ties together."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
     size = len(groupings[0])
     firsts = [np.unique(groups, return_index=True)[1][groups] for groups in groupings]
     rows = np.tile(np.arange(size), len(groupings))
@@ -32,6 +33,8 @@ def link(*groupings: Rows) -> Rows:
 
 def assign_folds(labels: Labels, heads: Heads, groups: Rows, count: int, seed: int) -> Rows:
     """Deal whole groups to folds, largest first, each to the fold that most lacks its classes."""
+    from scipy import sparse
+
     rows, columns = np.nonzero(labels >= 0)
     classes = labels[rows, columns] + np.array([block.start for block in heads.blocks])[columns]
     share = 1 / np.bincount(classes, minlength=heads.width)[classes]

@@ -35,11 +35,11 @@ def read_targets(table: Table, columns: Columns, texts: list[str], tidy: Tidy) -
     for row, (text, term) in enumerate(zip(texts, table[columns.target], strict=True)):
         given = [canonical(column[row]) for column in edges]
         if len(given) == 2 and all(given):
-            start, end = (int(edge) if edge.isdecimal() else 0 for edge in given)
+            start, end = (int(edge) if edge.isdecimal() and len(edge) < 10 else 0 for edge in given)
             words = _words(text)[start:end]
             readings = [(words[0][0], words[-1][1])] if words else []
             readings = [(a, b) for a, b in (*readings, (start, end)) if canonical(text[a:b]) == canonical(term)]
-            cause = f"is neither words nor characters {given[0]} to {given[1]} of the text"
+            cause = f"is neither words nor characters {given[0][:10]} to {given[1][:10]} of the text"
         else:
             pattern = r"\s+".join(map(re.escape, term.split()))
             matches = (re.search(one, text, re.IGNORECASE) for one in (rf"\b{pattern}\b", pattern))

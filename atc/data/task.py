@@ -22,7 +22,7 @@ from atc.data.texts import Rows
 from atc.data.words import Segmenter
 from atc.errors import AtcError
 from atc.recipe.load import Key, LoadedRecipe
-from atc.recipe.schema import Columns, Source
+from atc.recipe.schema import Columns, Source, listed
 
 _ROWS_A_FOLD = 4
 
@@ -131,7 +131,7 @@ def _blaming_the_recipe(loaded: LoadedRecipe) -> Iterator[None]:
         yield
     except MissingColumn as missing:
         named = loaded.recipe.data.model_dump(include=set(Columns.model_fields))
-        key = next(k for k, v in named.items() if missing.column in (v if isinstance(v, list) else [v]))
+        key = next(k for k, v in named.items() if missing.column in listed(v))
         cause = f'is "{missing.column}", but {missing.table_name} has no such column.\n{missing.choices}'
         raise loaded.origins.error(("data", key), cause) from None
 
@@ -160,7 +160,7 @@ def _groups(train: Dataset, column: str | None) -> Rows:
 
 
 def _given_folds(train: Dataset, column: str, rows: Rows, groups: Rows) -> Rows:
-    cells = np.array([canonical(cell) for cell in train.column(column)])[rows]
+    cells = np.array([canonical(cell) for cell in train.column(column)], object)[rows]
     names = sorted(set(cells), key=lambda name: (len(name), name))
     if "" in names or not 3 <= len(names) <= 100:
         raise AtcError(f'The fold column "{column}" must put every labelled row in one of 3 to 100 folds.')

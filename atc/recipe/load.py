@@ -1,5 +1,6 @@
 """Read a recipe and the recipes it extends, remembering where each key was written."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,17 +9,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from atc.errors import AtcError, suggest
+from atc.recipe.parsing import MAX_BYTES, MAX_DEPTH, MAX_VALUES, parse_yaml, too_deep, too_many
 from atc.recipe.schema import Recipe
 
 Key = tuple[str, ...]
-MAX_BYTES = 1_000_000
-MAX_KEYS = 20_000
+MAX_CHAIN = 20
 _TABLES = (("train",), ("test",), ("test_labels",), ("unlabelled",), ("predictions",))
-_LOOKALIKES = ("\u00a0".encode(), "：".encode())
 
 
 @dataclass(frozen=True)
@@ -98,25 +96,10 @@ def _cause(problem: Mapping[str, Any], key: Key, valid: list[str]) -> str:
     return f"{shown}: {message[0].lower()}{message[1:]}."
 
 
-def _parse(source: bytes | str, place: str) -> Any:
-    try:
-        return YAML().load(source)
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        cause = " ".join(filter(None, (error.context, error.problem)))
-        if "'\\t'" in cause:
-            cause = "a tab cannot indent YAML; use spaces"
-        elif any(mark in (source.encode() if isinstance(source, str) else source) for mark in _LOOKALIKES):
-            cause += ". The text has a no-break space or a full-width colon; YAML needs plain ones around keys"
-        raise AtcError(f"{place}, line {mark.line + 1}: {cause}.") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise AtcError(f"{place} is not UTF-8 YAML: {str(error).splitlines()[0]}") from None
-
-
 def _plain(node: Any, key: Key, place: str, folder: Path, origins: dict[Key, Origin]) -> Any:
     """Copy parsed YAML into plain containers, and note the line of each key in `origins`."""
-    if len(origins) > MAX_KEYS or len(key) > 12:
-        raise AtcError(f"{place} has more than {MAX_KEYS} values, or nests them too deeply.")
+    if len(key) > MAX_DEPTH:
+        raise too_deep(place)
     if isinstance(node, str) and key[-1:] in _TABLES:
         # A bare file name stands for its `path`, and must not keep the origin of an inherited one.
         origins[*key, "path"] = origins[key]
@@ -154,28 +137,40 @@ def _merge(base: Any, update: Any, key: Key = ()) -> Any:
     return base | {name: _merge(base.get(name), value, (*key, name)) for name, value in update.items()}
 
 
-def _read(path: Path, chain: tuple[Path, ...]) -> tuple[dict[str, Any], dict[Key, Origin], list[Path]]:
+def _read(
+    path: Path, chain: tuple[Path, ...] = (), values: int = 0
+) -> tuple[dict[str, Any], dict[Key, Origin], list[Path]]:
+    """`chain` holds the recipes that extend this one, and `values` counts theirs."""
     if path.stat().st_size > MAX_BYTES:
         raise AtcError(f"{path} is over {MAX_BYTES:,} bytes, too large to be a recipe.")
     origins: dict[Key, Origin] = {(): Origin(str(path), path.parent)}
-    keys = _plain(_parse(path.read_bytes(), str(path)), (), str(path), path.parent, origins)
+    keys = _plain(parse_yaml(path.read_bytes(), str(path)), (), str(path), path.parent, origins)
+    if (values := values + len(origins)) > MAX_VALUES:
+        raise too_many(f"{path}, with the recipes that extend it,")
     if not isinstance(keys, dict):
         raise AtcError(f"{path} is not a recipe: it should be YAML with keys such as data and models.")
     if not isinstance(keys.get("extends"), str):
         return _merge({}, keys), origins, [path]
     parent, here = path.parent / keys["extends"], Origins(origins)
-    if not parent.is_file():
+    if not _is_file(parent):
         raise here.error(("extends",), f'is "{keys["extends"]}", but {_no_file(parent)}')
     if parent.resolve() in (chain := (*chain, path.resolve())):
         raise here.error(("extends",), "leads back to this recipe.")
-    inherited, inherited_origins, files = _read(parent, chain)
+    if len(chain) >= MAX_CHAIN:
+        raise here.error(("extends",), f"makes a chain of more than {MAX_CHAIN} recipes.")
+    inherited, inherited_origins, files = _read(parent, chain, values)
     # Two recipes under one name would share a run folder.
     inherited.pop("name", None)
     return _merge(inherited, keys), inherited_origins | origins, [path, *files]
 
 
+def _is_file(path: Path) -> bool:
+    """`Path.is_file` raises for a name that is too long."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def _no_file(path: Path) -> str:
-    nearby = sorted(other.name for other in path.parent.glob("*.y*ml"))
+    nearby = sorted(other.name for other in path.parent.glob("*.y*ml")) if os.path.isdir(path.parent) else []  # noqa: PTH112
     return f"there is no file {path}.\n{suggest(path.name, nearby, 'Recipes in that folder')}"
 
 
@@ -196,7 +191,7 @@ def parse_setting(setting: str, origins: dict[Key, Origin] | None = None) -> dic
     place = f"--set {setting}"
     if not equals or not dotted.strip():
         raise AtcError(f"{place}: write key=value, such as tuning.trials=0.")
-    update = _parse(text, place)
+    update = parse_yaml(text.encode(errors="surrogatepass"), place)
     for part in reversed(dotted.strip().split(".")):
         update = {part: update}
     return dict(_plain(update, (), place, Path(), {} if origins is None else origins))
@@ -204,9 +199,9 @@ def parse_setting(setting: str, origins: dict[Key, Origin] | None = None) -> dic
 
 def load_recipe(path: Path, settings: Sequence[str] = ()) -> LoadedRecipe:
     """Load and validate a recipe. Each of `settings` is `dotted.key=value`, as for `--set`."""
-    if not path.is_file():
+    if not _is_file(path):
         raise AtcError(f"Cannot read the recipe: {_no_file(path)}\n`atc init humor` writes one to start from.")
-    keys, origins, files = _read(path, ())
+    keys, origins, files = _read(path)
     for setting in settings:
         written: dict[Key, Origin] = {}
         keys = _merge(keys, parse_setting(setting, written))

@@ -14,14 +14,14 @@ def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     units = {"h": 3600, "m": 60, "s": 1, "": 1}
-    part = r"(\d+(?:\.\d+)?)\s*(?:(h|m|s)[a-z]*\s*|$)"
+    part = r"(\d+(?:\.\d+)?)\s*(?:(h(?:ou)?rs?|h|min(?:ute)?s?|m|sec(?:ond)?s?|s)\s*|$)"
     if not re.fullmatch(f"(?:{part})+", text := value.strip().lower()):
         raise ValueError("write a duration such as 90s, 10m or 1h30m")
-    return sum(float(number) * units[unit] for number, unit in re.findall(part, text))
+    return sum(float(number) * units[unit[:1]] for number, unit in re.findall(part, text))
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _lower(value: Any) -> Any:
@@ -33,7 +33,7 @@ def _spelled(value: Any) -> Any:
 
 
 Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
-Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Keyword = Annotated[str, BeforeValidator(_lower)]
 # A name becomes part of a file name.
 Name = Annotated[str, Field(pattern=r"^\w[\w.\- ]*$", max_length=80)]
@@ -149,7 +149,7 @@ class Columns(Section):
     def names(self) -> list[str]:
         """Every column that is named."""
         values = (getattr(self, role) for role in Columns.model_fields)
-        return [name for value in values if value for name in ([value] if isinstance(value, str) else value)]
+        return [name for value in values if value for name in listed(value)]
 
 
 class Data(Columns):

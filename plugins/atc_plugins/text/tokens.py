@@ -1,7 +1,7 @@
 """Each row's words: as they are, as ids of a fitted vocabulary, and as places in the text."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ import atc
 from atc import Unit as Unit
 
 Part = Literal["text", "second"]
+_CHUNK_ROWS = 20_000
 SENTENCE_ENDS = (".", "!", "?", ";", "。", "！", "？", "；", "…")
 
 
@@ -29,7 +30,7 @@ def ragged(rows: Sequence[Sequence[int]]) -> dict[str, NDArray[Any]]:
     return {"ids": np.fromiter((n for row in rows for n in row), np.int32, starts[-1]), "starts": starts}
 
 
-def numbered(rows: Sequence[Sequence[str]]) -> dict[str, Any]:
+def numbered(rows: Iterable[Sequence[str]]) -> dict[str, Any]:
     """The rows as `ragged` ids into their own `vocabulary`."""
     numbers: dict[str, int] = {}
     ids = ragged([[numbers.setdefault(token, len(numbers)) for token in row] for row in rows])
@@ -43,7 +44,10 @@ class Tokens(atc.Feature):
     part: Part = "text"
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
-        return numbered(texts.corpus.segmenter.split(strings_of(texts.corpus, self.part), self.unit))
+        strings = strings_of(texts.corpus, self.part)
+        # As strings, all the words of a large table would take gigabytes.
+        chunks = (strings[start : start + _CHUNK_ROWS] for start in range(0, len(strings), _CHUNK_ROWS))
+        return numbered(row for chunk in chunks for row in texts.corpus.segmenter.split(chunk, self.unit))
 
     def lists(self, texts: atc.Texts) -> list[list[str]]:
         """The tokens of every row of the corpus."""

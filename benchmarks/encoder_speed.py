@@ -19,7 +19,8 @@ import torch
 from setting import ccl_task, fresh_texts, parser, timed
 
 import atc
-from atc.run.pool import WORKER_ENVIRONMENT, core_count
+from atc.run.forks import WORKER_ENVIRONMENT
+from atc.run.pool import core_count
 from atc_plugins.encoders.engine import build_slice, encode
 from atc_plugins.encoders.features import Pooled
 from atc_plugins.encoders.packing import Packs, lay_out

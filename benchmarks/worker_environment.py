@@ -3,7 +3,7 @@
 import os
 import sys
 
-from atc.run.pool import WORKER_ENVIRONMENT
+from atc.run.forks import WORKER_ENVIRONMENT
 
 
 def restart_as_a_worker():

@@ -8,7 +8,10 @@ import subprocess
 import sys
 
 import numpy as np
+import warm
 from ruamel.yaml import YAML
+
+from atc.run import forks
 
 COLUMNS = ["id", "scene", "turn", "who", "line", "funny"]
 DATA = {"id": "id", "dialogue": "scene", "order": "turn", "speaker": "who", "text": "line", "label": "funny"}
@@ -121,13 +124,18 @@ class Project:
         )
 
     def atc(self, *arguments, status=0, **environment):
-        process = self.start(*arguments, **environment)
-        try:
-            stdout, stderr = process.communicate(timeout=180)
-        finally:
-            process.kill()
-        assert process.returncode == status, stdout + stderr
-        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+        """Run a command to its end. Only a `PYTHON...` variable makes it start an interpreter of its own."""
+        if forks.AVAILABLE and not any(name.startswith("PYTHON") for name in environment):
+            done = warm.run([*map(str, arguments)], self.path, os.environ | {"COLUMNS": "80"} | environment)
+        else:
+            process = self.start(*arguments, **environment)
+            try:
+                printed = process.communicate(timeout=warm.SECONDS)
+            finally:
+                process.kill()
+            done = subprocess.CompletedProcess(arguments, process.returncode, *printed)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
 
     def refusal(self, *arguments, **environment):
         """The message of a command that must stop without a traceback."""

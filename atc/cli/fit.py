@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from atc.cli import options
-from atc.cli.training import process_start, showing_the_result
+from atc.cli.training import begin, showing_the_result
 from atc.plugin.listing import names
 
 
@@ -42,7 +42,7 @@ def fit(
     device: options.Device = "auto",
 ) -> None:
     """Fit a table without a recipe, inside a time budget. A larger budget continues the work."""
-    started = process_start()
+    started = begin()
     from atc.auto.fitting import Fitting, Request
     from atc.report.progress import Progress
     from atc.run.runner import Options

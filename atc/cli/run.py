@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from atc.cli.options import AddedPlugins, Device, Models, OutFolder, Workers
-from atc.cli.training import process_start, showing_the_result
+from atc.cli.training import begin, showing_the_result
 from atc.plugin.listing import names
 
 
@@ -23,7 +23,7 @@ def run(
     device: Device = "auto",
 ) -> None:
     """Train, tune and stack a recipe's models. The same command again resumes."""
-    started = process_start()
+    started = begin()
     from atc.recipe.load import load_recipe
     from atc.report.progress import Progress
     from atc.run.folder import RunFolder

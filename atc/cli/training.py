@@ -14,8 +14,12 @@ if TYPE_CHECKING:
     from atc.run.folder import RunFolder
 
 
-def process_start() -> float:
-    """So far the process has only imported modules, so its processor time is about its age."""
+def begin() -> float:
+    """Let the workers' imports run beside this process's own, and return when it started."""
+    from atc.run.forks import worker_server
+
+    worker_server()
+    # So far the process has only imported modules, so its processor time is about its age.
     return time.monotonic() - time.process_time()
 
 

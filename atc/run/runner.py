@@ -18,6 +18,7 @@ from atc.plugin.discovery import Plugin, pack_classes
 from atc.plugin.source import digest
 from atc.plugin.state import building, save_state, write_file
 from atc.recipe.load import LoadedRecipe
+from atc.run import forks
 from atc.run.brief import Brief, make_brief
 from atc.run.budget import Scheduler
 from atc.run.dispatch import Shared, keep_corpus
@@ -51,6 +52,8 @@ class Stopped(KeyboardInterrupt):
 
 
 def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watcher: Watcher) -> Manifest:
+    # The workers import while the tables are read.
+    forks.worker_server()
     brief = make_brief(loaded, options.models, options.plugins, options.data_dir, watcher)
     recipe = loaded.recipe
     # On one thread, the stack's sums come out the same on any number of cores.

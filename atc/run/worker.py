@@ -3,6 +3,7 @@
 import errno
 import faulthandler
 import gc
+import importlib.metadata
 import json
 import os
 import queue
@@ -41,6 +42,12 @@ def _attempt(line: bytes) -> dict[str, Any]:
             "traceback": author_traceback(error),
             "chance": isinstance(error, OSError | MemoryError),
         }
+
+
+def preload() -> None:
+    """What every worker needs. Other people's plugins are left out: their imports may start threads or a GPU."""
+    for entry in importlib.metadata.distribution("atc-automl").entry_points.select(group="atc"):
+        entry.load()
 
 
 def main() -> None:

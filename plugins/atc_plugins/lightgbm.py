@@ -4,11 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import atc
-from atc_plugins.text.ngrams import TfIdf, Topics, character_ngrams
-from atc_plugins.text.structure import structure
-from atc_plugins.text.tokens import parts_of
-
-_NEIGHBOUR_TOPICS = 6
+from atc_plugins.text.columns import tree_columns
 
 
 class LightGBM(atc.PerHeadModel):
@@ -28,15 +24,6 @@ class LightGBM(atc.PerHeadModel):
         topics: int = atc.fixed(64, ge=1, le=1024, about="SVD dimensions.")
 
     params: Params
-
-    def _columns(self, texts: atc.Texts) -> NDArray[np.float32]:
-        features = [TfIdf(characters=character_ngrams(texts.language), part=p) for p in parts_of(texts.corpus)]
-        topics = [texts.feature(Topics(tfidf=f, size=self.params.topics))["vectors"] for f in features]
-        blocks = [structure(texts, texts.feature(features[0])["matrix"]), *(part[texts.rows] for part in topics)]
-        for offset in (offset for offset in texts.window.offsets if abs(offset) == 1):
-            rows = texts.neighbours(offset)
-            blocks.append(np.where(rows[:, None] < 0, np.nan, topics[0][rows, :_NEIGHBOUR_TOPICS]))
-        return np.concatenate(blocks, 1, dtype=np.float32)
 
     def fit_head(self, texts: atc.Texts, labels: atc.Rows, dev: atc.Dev | None) -> str:
         import lightgbm
@@ -60,14 +47,15 @@ class LightGBM(atc.PerHeadModel):
             "force_col_wise": True,
             "verbosity": -1,
         }
-        train = lightgbm.Dataset(self._columns(texts), labels)
-        stop = [train.create_valid(self._columns(dev.texts), dev.labels)] if dev else []
+        train = lightgbm.Dataset(tree_columns(texts, self.params.topics), labels)
+        stop = [train.create_valid(tree_columns(dev.texts, self.params.topics), dev.labels)] if dev else []
         return lightgbm.train(settings, train, self.params.rounds, stop).model_to_string()
 
     def predict_head(self, learner: str, texts: atc.Texts) -> NDArray[np.floating]:
         import lightgbm
 
-        proba = np.asarray(lightgbm.Booster(model_str=learner).predict(self._columns(texts), num_threads=1))
+        columns = tree_columns(texts, self.params.topics)
+        proba = np.asarray(lightgbm.Booster(model_str=learner).predict(columns, num_threads=1))
         return np.stack([1 - proba, proba], 1) if proba.ndim == 1 else proba
 
     @classmethod

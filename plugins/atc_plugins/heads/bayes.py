@@ -7,6 +7,7 @@ from atc_plugins.heads.design import Matrix
 
 # About one occurrence, in a row of unit length.
 _OCCURRENCE = 0.1
+_LEAST_RATIO = 0.3
 
 
 def indicators(heads: atc.Heads, labels: atc.Labels) -> Matrix:
@@ -25,3 +26,8 @@ def log_ratios(counts: Matrix, everywhere: Matrix, smoothing: float) -> Matrix:
     expected = everywhere * (counts.sum(0) / everywhere.sum(0).clip(1e-9))
     added = np.float32(smoothing * _OCCURRENCE)
     return np.asarray(np.log((counts + added) / (expected + added)))
+
+
+def squared_scales(own: Matrix, every: Matrix) -> Matrix:
+    """The square of each column's log-count ratio between a class and the rest, kept clear of zero."""
+    return _LEAST_RATIO**2 + (log_ratios(own, every, 1) - log_ratios(every - own, every, 1)) ** 2

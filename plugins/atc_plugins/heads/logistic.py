@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import atc
-from atc_plugins.heads.bayes import log_ratios
+from atc_plugins.heads.bayes import squared_scales
 from atc_plugins.heads.design import Design, Matrix
 
 TOLERANCE = 5e-3
 MAX_ITERATIONS = 150
 _MAX_WEIGHTS = 16_000_000
 _CONSTANT_PENALTY = 0.01
-_LEAST_RATIO = 0.3
 
 
 def fit_logistic(
@@ -65,8 +64,7 @@ def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: flo
     ridge = np.full((design.width, 1, 1), penalty, np.float32)
     if bayes:
         counts = design.transposed(np.concatenate([target, known], 2).reshape(rows, -1)).reshape(*shape[:2], -1)
-        own, every = counts[..., :-1], counts[..., -1:]
-        ridge = ridge / (_LEAST_RATIO**2 + (log_ratios(own, every, 1) - log_ratios(every - own, every, 1)) ** 2)
+        ridge = ridge / squared_scales(counts[..., :-1], counts[..., -1:])
     ridge[-1] = _CONSTANT_PENALTY
     scale = 1 / (ridge + design.column_squares()[:, None, None] * np.float32(0.15 / columns))
 

@@ -1,9 +1,10 @@
 """Models that are told what each aspect is: by its keywords, or by the row's target term."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 import atc
 from atc_plugins.text.tokens import Places, Unit
@@ -20,6 +21,12 @@ class AspectParams(WordParams):
     keyword_count: int = atc.fixed(7, ge=1, le=100, about="Keywords to find for each head.")
     absent: str | int | None = atc.fixed(None, about="The class that means not mentioned; else the commonest.")
     final_convolution: bool = atc.fixed(True, about="A convolution before the last linear layer.")
+
+    @model_validator(mode="after")
+    def _has_aspect_vectors(self) -> Self:
+        if not (self.embedding or self.characters):
+            raise ValueError("an aspect's vector is made of its words' own, so embedding or characters must be above 0")
+        return self
 
 
 class AspectModel(AttendingModel):

@@ -7,22 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from atc_plugins.neural.layers import FinalConvolution
+from atc_plugins.words.convolution import Convolution
 from atc_plugins.words.network import Reader, WordVectors
 
 if TYPE_CHECKING:
     from atc_plugins.gcae import GCAEParams
-
-
-class _Convolution(nn.Linear):
-    """Along the steps of `[turns, steps, size]`, as one product over each step's neighbours."""
-
-    def __init__(self, size: int, filters: int, width: int) -> None:
-        super().__init__(size * width, filters)
-        self._width = width
-
-    def forward(self, input: Tensor) -> Tensor:
-        padded = functional.pad(input, (0, 0, (self._width - 1) // 2, self._width // 2))
-        return super().forward(torch.cat([padded[:, n : n + input.shape[1]] for n in range(self._width)], 2))
 
 
 def gated_maximum(sentiment: Tensor, gate: Tensor, aspects: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,8 +36,8 @@ class GatedReader(Reader):
         self.size = params.filters
         self.lstm = nn.LSTM(words.size, params.hidden, params.layers, batch_first=True) if params.lstm else None
         size = params.hidden if params.lstm else words.size
-        self.convolution = _Convolution(size, 2 * params.filters, params.kernel)
-        self.term = _Convolution(words.size, params.filters, params.kernel) if terms else None
+        self.convolution = Convolution(size, 2 * params.filters, params.kernel)
+        self.term = Convolution(words.size, params.filters, params.kernel) if terms else None
         self.aspect = nn.Linear(params.filters if terms else words.joint, params.filters, bias=False)
         self.final = FinalConvolution() if params.final_convolution else nn.Identity()
 

@@ -43,7 +43,8 @@ class Embedder(nn.Module):
     def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
         super().__init__()
         self.register_buffer("table", torch.empty(weights["table"].shape, dtype=torch.float16))
-        self.sides = nn.ModuleList(Direction(self.table.shape[1]) for _ in SIDES)
+        with torch.random.fork_rng([]):
+            self.sides = nn.ModuleList(Direction(self.table.shape[1]) for _ in SIDES)
         self.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
 
     def forward(self, rows: list[NDArray[np.int32]]) -> Tensor:

@@ -156,8 +156,10 @@ def pretrain(
     assert work.folder
     rows = [rows[n] for n in np.random.default_rng(0).permutation(len(rows))]
     vectors = torch.tensor(table, dtype=torch.float32, device=find_device(work.device))
-    torch.manual_seed(0)
-    sides = [_Side(name, rows, vectors, epochs, work.folder) for name in SIDES]
+    # A model may ask for this feature after it has seeded torch.
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        sides = [_Side(name, rows, vectors, epochs, work.folder) for name in SIDES]
     with ThreadPoolExecutor(work.threads) as threads:
         perplexities = list(threads.map(lambda side: side.train(sides), sides))
     weights = {

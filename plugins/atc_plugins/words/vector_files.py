@@ -15,6 +15,7 @@ import atc
 Vector = NDArray[np.float32]
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _BLOCK_BYTES = 1 << 20
+_MOST_DIMENSIONS = 16_384
 
 
 def read_vectors(path: Path, words: Collection[str]) -> dict[str, Vector]:
@@ -39,10 +40,15 @@ def _wanted(path: Path, file: IO[bytes] | gzip.GzipFile, words: Collection[str])
         if path.suffix == ".gz":
             raise atc.AtcError(f"{path.name} holds a fastText model, which must be unpacked first")
         # It builds a word's vector from its letters, and so has to be loaded whole.
-        model = fasttext.load_model(str(path))
+        try:
+            model = fasttext.load_model(str(path))
+        except (ValueError, MemoryError):
+            raise atc.AtcError(f"{path.name} is a damaged fastText model, or too large for memory") from None
         return {word: model.get_word_vector(word) for word in words}
-    counted = len(fields := first.split()) == 2 and all(map(bytes.isdigit, fields))
+    counted = len(fields := first.split()) == 2 and all(field.isdigit() and len(field) < 13 for field in fields)
     size, binary = int(fields[1]) if counted else len(fields) - 1, counted and ".bin" in path.suffixes
+    if size > _MOST_DIMENSIONS:
+        raise atc.AtcError(f"{path.name} has vectors of {size:,} numbers, and the limit is {_MOST_DIMENSIONS:,}")
     lines = (line.partition(b" ")[::2] for line in chain([first] * (not counted), file))
     found: dict[str, Vector] = {}
     for number, (spelling, values) in enumerate(_binary(file, size) if binary else lines, 1 + counted):

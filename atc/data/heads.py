@@ -12,6 +12,7 @@ Labels = NDArray[np.int64]
 """`[rows, heads]` class numbers; -1 where a row is not annotated for a head."""
 Probabilities = NDArray[np.float32]
 """`[rows, all classes]`; each head's block of columns sums to 1."""
+_LONG_HEAD = 64
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ class Heads(tuple[Head, ...]):
 
     def softmax(self, logits: NDArray[np.floating]) -> Probabilities:
         """Turn `[rows, all classes]` scores into probabilities, head by head."""
-        # With classes along the first axis, NumPy reduces whole rows of memory at a time.
-        by_class = np.array(logits.T, np.float32, order="C")
+        # NumPy reduces long runs of memory fastest: rows of a class, unless a head has many classes.
+        by_class = np.array(logits.T, np.float32, order="F" if self.width > _LONG_HEAD * len(self) else "C")
         for block in self.blocks:
             scores = by_class[block]
             scores -= scores.max(0)

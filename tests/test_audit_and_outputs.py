@@ -1,9 +1,7 @@
 """`audit`, `explain`, `predict`, `evaluate` and `report` as a user meets them, on runs with planted faults."""
 
 import codecs
-import contextlib
 import errno
-import io
 import json
 import re
 import shutil
@@ -15,17 +13,17 @@ from unittest import mock
 import numpy as np
 import pytest
 import xlsxwriter
+from command import atc
 from project import FILLER, Project, parse_csv
 from python_calamine import CalamineWorkbook
 from rich.cells import cell_len
 
-from atc.cli import main
 from atc.data.heads import Head, Heads
 from atc.data.texts import Corpus
 from atc.deploy.explanation import Explanation, explain
 from atc.deploy.predictor import Prediction, Predictor
 from atc.ensemble.trust import Abstention, Trust
-from atc.errors import AtcError, Skip
+from atc.errors import AtcError, MissingParse
 from atc.report.audit import CONFLICT, DROPPED, OVERLAP, TINY, WRONG, Audit, Finding
 from atc.report.explanations import title
 from atc.report.page import _explanations, _worst_errors
@@ -61,21 +59,6 @@ def tickets(count, seed):
     return rows
 
 
-def atc(project, *arguments, status=0):
-    """The command line in this process, which saves importing it again."""
-    out, errors = io.StringIO(), io.StringIO()
-    with (
-        contextlib.chdir(project.path),
-        contextlib.redirect_stdout(out),
-        contextlib.redirect_stderr(errors),
-        mock.patch.object(sys, "argv", ["atc", *map(str, arguments)]),
-        pytest.raises(SystemExit) as ending,
-    ):
-        main()
-    assert ending.value.code == status, errors.getvalue()
-    return errors.getvalue() if status else out.getvalue()
-
-
 def ticket_recipe(project, **keys):
     plain = dict.fromkeys(("dialogue", "order", "speaker"))
     data = plain | {"id": "key", "text": "text", "label": COLUMNS[2:], "separator": ";"} | keys.pop("data", {})
@@ -101,7 +84,7 @@ def desk(tmp_path_factory):
     project.table("train.csv", rows, COLUMNS)
     project.table("test.csv", project.test, COLUMNS)
     ticket_recipe(project, models=["linear", "doubter"])
-    project.atc("run", "recipe.yaml", "--out", "run", "--workers", "1")
+    atc(project, "run", "recipe.yaml", "--out", "run", "--workers", "1")
     return project
 
 
@@ -115,7 +98,7 @@ def pairs(tmp_path_factory):
     project.table("train.csv", rows, ["key", "text", "topic", "reply"])
     data = {"label": "topic", "pair": "reply", "test": None, "separator": None}
     ticket_recipe(project, data=data, holdout=0.2, models=["linear", "doubter"])
-    project.atc("run", "recipe.yaml", "--out", "run", "--workers", "1")
+    atc(project, "run", "recipe.yaml", "--out", "run", "--workers", "1")
     return project
 
 
@@ -153,7 +136,7 @@ def test_findings_are_keyed_by_the_row_the_line_and_the_id_in_the_users_file(des
 def test_turns_keep_their_rows_when_the_file_is_out_of_order(project):
     project.table("train.csv", rows := project.train[::-1])
     project.recipe(data={"test": None})
-    project.atc("run", "recipe.yaml", "--workers", "1")
+    atc(project, "run", "recipe.yaml", "--workers", "1")
     wrong = found(project, WRONG, run="runs/recipe")
     assert wrong
     for row, line in wrong.items():
@@ -339,7 +322,7 @@ def test_a_missing_parse_names_the_remedies_of_a_trained_run(desk):
     predictor = Predictor(desk / "run", "linear")
     predictor.manifest.columns = predictor.manifest.columns.model_copy(update={"parse": "heads"})
     predictor.members[0].features = [mock.Mock()]
-    lacking = Skip("spaCy is not installed; name a column in data.parse")
+    lacking = MissingParse("spaCy")
     with (
         mock.patch("atc.data.texts.Texts.feature", side_effect=lacking),
         pytest.raises(AtcError, match=r'installed\.\nGive the parse in a column "heads" .*--parse.*spaCy.*--model'),

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from command import atc
 from project import parse_csv
 from rich.cells import cell_len
 
@@ -12,8 +13,12 @@ from atc.report.views import VIEWS
 RUN = "runs/recipe"
 
 
+def board_of(project, *options):
+    return {row["model"]: row for row in json.loads(atc(project, "leaderboard", RUN, "--json", *options))}
+
+
 def test_the_leaderboard_ranks_models_the_stack_and_the_majority(finished):
-    board = finished.board()
+    board = board_of(finished)
     scores = [row["oof"] for row in board.values()]
     assert board.keys() == {"linear", "lightgbm", "stack", "majority"}
     assert scores == sorted(scores, reverse=True)
@@ -24,38 +29,38 @@ def test_the_leaderboard_ranks_models_the_stack_and_the_majority(finished):
 
 
 def test_metrics_and_order_change_without_retraining(finished):
-    board = finished.board(RUN, "--metric", "log_loss", "--metric", "accuracy")
+    board = board_of(finished, "--metric", "log_loss", "--metric", "accuracy")
     oof = finished.results().oof
     assert [row["oof"] for row in board.values()] == sorted(row["oof"] for row in board.values())
     assert board["linear"]["accuracy"] == pytest.approx((oof.predicted["linear"] == oof.truth.labels).mean())
-    assert list(finished.board(RUN, "--sort", "model")) == sorted(board)
-    assert 'Did you mean "seconds"' in finished.refusal("leaderboard", RUN, "--sort", "second")
+    assert list(board_of(finished, "--sort", "model")) == sorted(board)
+    assert 'Did you mean "seconds"' in atc(finished, "leaderboard", RUN, "--sort", "second", status=2)
 
 
 def test_csv_and_markdown_carry_the_same_scores(finished):
-    score = finished.board()["stack"]["oof"]
-    rows = parse_csv(finished.atc("leaderboard", RUN, "--csv").stdout)
+    score = board_of(finished)["stack"]["oof"]
+    rows = parse_csv(atc(finished, "leaderboard", RUN, "--csv"))
     assert [float(row["oof"]) for row in rows if row["model"] == "stack"] == [score]
-    assert f"| stack | {score:.3f}" in finished.atc("leaderboard", RUN, "--markdown").stdout
+    assert f"| stack | {score:.3f}" in atc(finished, "leaderboard", RUN, "--markdown")
 
 
 @pytest.mark.parametrize("view", [view for view in VIEWS if view != "keywords"])
 def test_every_view_fits_eighty_columns(finished, view):
-    lines = finished.atc("leaderboard", RUN, "--show", view).stdout.splitlines()
+    lines = atc(finished, "leaderboard", RUN, "--show", view).splitlines()
     assert len(lines) > 3
     assert max(map(cell_len, lines)) <= 80
     assert not any("…" in line or "\x1b" in line for line in lines)
 
 
 def test_a_run_without_keywords_names_the_models_that_find_them(finished):
-    assert "`gcae`" in finished.refusal("leaderboard", RUN, "--show", "keywords")
+    assert "`gcae`" in atc(finished, "leaderboard", RUN, "--show", "keywords", status=2)
 
 
 def test_details_are_data_in_json_and_csv(finished):
-    [folds] = json.loads(finished.atc("leaderboard", RUN, "--show", "folds", "--model", "linear", "--json").stdout)
+    [folds] = json.loads(atc(finished, "leaderboard", RUN, "--show", "folds", "--model", "linear", "--json"))
     run = Run(finished / RUN)
     assert [*folds["rows"][0].values()] == ["linear", *run.results.oof.fold_scores(run.metric(), "linear")]
-    trials = parse_csv(finished.atc("leaderboard", RUN, "--show", "trials", "--csv").stdout)
+    trials = parse_csv(atc(finished, "leaderboard", RUN, "--show", "trials", "--csv"))
     assert [float(row["c"]) for row in trials] == [trial.values["c"] for trial in run.manifest.record("linear").trials]
     assert trials[0]["table"].startswith("linear")
 
@@ -74,20 +79,20 @@ def test_views_add_up(finished):
 def test_runs_are_compared_only_when_they_can_be(finished, project):
     shutil.copytree(finished / RUN, project / "first")
     project.recipe(models={"linear": {"before": 0, "after": 0}})
-    project.atc("run", "recipe.yaml", "--out", "blind")
-    rows = json.loads(project.atc("leaderboard", "first", "blind", "--json").stdout)
+    atc(project, "run", "recipe.yaml", "--out", "blind")
+    rows = json.loads(atc(project, "leaderboard", "first", "blind", "--json"))
     [blind] = [row for row in rows if (row["run"], row["model"]) == ("blind", "linear")]
-    assert blind["difference"] == pytest.approx(blind["oof"] - finished.board()["linear"]["oof"])
+    assert blind["difference"] == pytest.approx(blind["oof"] - board_of(finished)["linear"]["oof"])
     assert blind["difference_tied"] is False
-    assert "models.linear.before" in project.atc("leaderboard", "first", "blind").stdout
+    assert "models.linear.before" in atc(project, "leaderboard", "first", "blind")
 
     project.table("fewer.csv", project.train[:-20])
     for setting, reason in (("seed=1", "folds"), ("metric=f1", "metrics"), ("data.train=fewer.csv", "data")):
-        project.atc("run", "recipe.yaml", "--out", reason, "--set", setting)
-        shown = project.atc("leaderboard", "first", reason).stdout
+        atc(project, "run", "recipe.yaml", "--out", reason, "--set", setting)
+        shown = atc(project, "leaderboard", "first", reason)
         assert f"they have different {reason}" in shown
         assert "Δ" not in shown
-    assert "Δ" in project.atc("leaderboard", "first", "metrics", "--metric", "auc").stdout
+    assert "Δ" in atc(project, "leaderboard", "first", "metrics", "--metric", "auc")
 
 
 def test_users_text_stays_text(project):
@@ -96,33 +101,33 @@ def test_users_text_stays_text(project):
     project.recipe(data={"test": None}, models={"很长的一个线性模型名字": {"plugin": "linear"}})
     shown = project.atc("run", "recipe.yaml")
     for options in ([], ["--show", "confusion"], ["--show", "classes", "--csv"], ["--show", "classes", "--markdown"]):
-        text = project.atc("leaderboard", RUN, *options).stdout
+        text = atc(project, "leaderboard", RUN, *options)
         assert "\x1b" not in text + shown.stderr
         assert "--csv" in options or max(map(cell_len, text.splitlines())) <= 80
-    assert "[red]不好笑" in project.atc("leaderboard", RUN, "--show", "confusion").stdout
-    assert ",'=" in project.atc("leaderboard", RUN, "--show", "classes", "--csv").stdout
-    project.atc("report", RUN)
+    assert "[red]不好笑" in atc(project, "leaderboard", RUN, "--show", "confusion")
+    assert ",'=" in atc(project, "leaderboard", RUN, "--show", "classes", "--csv")
+    atc(project, "report", RUN)
     page = (project / RUN / "report.html").read_text("utf-8")
     assert "&lt;img src=x&gt;" in page
     assert not any(part in page for part in ("<script", "<img", "://"))
 
 
 def test_the_report_has_every_part(finished, project):
-    project.atc("report", finished / RUN, "-o", "page.html")
+    atc(project, "report", finished / RUN, "-o", "page.html")
     page = (project / "page.html").read_text("utf-8")
     assert all(
         f"<h2>{title}</h2>\n<section><figure>" in page
         for title in ("Leaderboard", "Windows", "Thresholds", "Calibration", "Confusions", "Worst errors")
     )
-    assert f"{finished.board()['stack']['oof']:.3f}" in page
+    assert f"{board_of(finished)['stack']['oof']:.3f}" in page
 
 
 def test_someone_elses_probabilities_join_the_stack_if_their_folds_agree(finished, project):
-    project.atc("probabilities", finished / RUN, "--model", "lightgbm", "-o", "theirs.csv")
+    atc(project, "probabilities", finished / RUN, "--model", "lightgbm", "-o", "theirs.csv")
     project.recipe(models={"fasttext": {}, "theirs": {"predictions": "theirs.csv"}})
-    project.atc("run", "recipe.yaml")
-    ours, original = project.board()["theirs"], finished.board()["lightgbm"]
+    atc(project, "run", "recipe.yaml")
+    ours, original = board_of(project)["theirs"], board_of(finished)["lightgbm"]
     assert (ours["oof"], ours["test"]) == pytest.approx((original["oof"], original["test"]))
     assert ours["weight"] > 0
     assert "theirs" in project.atc("predict", RUN, "test.csv").stderr
-    assert "folds differ" in project.refusal("run", "recipe.yaml", "--seed", "1")
+    assert "folds differ" in atc(project, "run", "recipe.yaml", "--seed", "1", status=2)

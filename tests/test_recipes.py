@@ -1,4 +1,5 @@
 import pytest
+from command import atc
 
 from atc.data.task import load_task
 from atc.errors import AtcError
@@ -64,7 +65,7 @@ def test_a_mistake_gets_file_line_cause_and_nearest_name(project, text, line, wo
 
 def test_a_mistake_stops_the_run_before_anything_is_written(project):
     project.recipe(models={"linear": {}, "lightgbm": {"params": {"leaves": 1}}})
-    assert "models.lightgbm.params.leaves" in project.refusal("run", "recipe.yaml")
+    assert "models.lightgbm.params.leaves" in atc(project, "run", "recipe.yaml", status=2)
     assert not (project / "runs").exists()
 
 

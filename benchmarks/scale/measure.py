@@ -2,18 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import threading
 import time
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import psutil
 import tables
+from watching import Watched
 
 from atc.auto.candidates import most_ngrams
 
@@ -30,41 +25,6 @@ CASES = {
     "5,000 turns": (partial(tables.dialogue, turns=5000), {"dialogue": "dialogue", "speaker": "speaker"}, 2),
     "50,000 turns": (partial(tables.dialogue, turns=50_000), {"dialogue": "dialogue", "speaker": "speaker"}, 2),
 }
-
-
-class Watched:
-    """A Python command, with the peak of the resident memory of all its processes, in GB."""
-
-    def __init__(self, *arguments):
-        self.peak, self._before = 0, self._children_seconds()
-        threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        command = [sys.executable, *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | threads)
-        self._family = [psutil.Process(self.process.pid)]
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    @staticmethod
-    def _children_seconds():
-        return os.times().children_user + os.times().children_system
-
-    def sample(self):
-        with suppress(psutil.Error):
-            self.peak = max(self.peak, sum(one.memory_info().rss for one in self._family) / 1e9)
-
-    def _watch(self):
-        while self.process.returncode is None:
-            with suppress(psutil.Error):
-                self._family = [self._family[0], *self._family[0].children(recursive=True)]
-            for _ in range(10):
-                self.sample()
-                time.sleep(0.03)
-
-    def finish(self):
-        """Returns the CPU seconds of all its processes, and what it printed."""
-        printed = self.process.stdout.read()
-        if self.process.wait():
-            raise subprocess.CalledProcessError(self.process.returncode, self.process.args)
-        return self._children_seconds() - self._before, printed
 
 
 def stages(part, folder):

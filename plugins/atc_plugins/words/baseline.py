@@ -18,7 +18,9 @@ Kernels = Annotated[tuple[Annotated[int, Field(ge=1, le=16)], ...], Field(min_le
 
 class BaselineParams(WordParams):
     precision: Precision = like(WordParams, "precision", "auto")
-    epochs: int = like(WordParams, "epochs", 4)
+    epochs: int = like(WordParams, "epochs", 3)
+    learning_rate: float = like(WordParams, "learning_rate", 6e-3)
+    unit: Unit = like(WordParams, "unit", "words")
 
 
 class Baseline(WordModel):

@@ -18,7 +18,7 @@ from atc_plugins.words.vectors import StartingVectors
 _STATE_SCALE = 0.5
 
 
-def _table(texts: atc.Texts, vocabulary: atc.Feature, size: int, start: StartingVectors | None) -> nn.Embedding:
+def table_of(texts: atc.Texts, vocabulary: atc.Feature, size: int, start: StartingVectors | None) -> nn.Embedding:
     if start:
         weights = torch.tensor(texts.fitted(start)["table"], dtype=torch.float32)
     else:
@@ -45,13 +45,13 @@ class WordVectors:
     """The parts of a word's vector. The first `joint` of its `size` dimensions do not depend on its text."""
 
     def __init__(self, params: WordParams, texts: atc.Texts, classes: int) -> None:
-        self.embedding = _table(texts, params.sequences, params.embedding, params.word_vectors)
+        self.embedding = table_of(texts, params.sequences, params.embedding, params.word_vectors)
         self.embedding.requires_grad_(self.embedding.embedding_dim > 0)
         elmo = params.elmo_layers
         self.mix = Mix(1 + DEPTH) if elmo and elmo.every_layer else None
         self.speller = None
         if params.alphabet:
-            self.speller = Speller(_table(texts, params.alphabet, params.character_embedding, params.letter_vectors))
+            self.speller = Speller(table_of(texts, params.alphabet, params.character_embedding, params.letter_vectors))
         self.joint = self.embedding.embedding_dim + (self.speller.size if self.speller else 0)
         states = texts.fitted(params.word_states)["axes"].shape[1] if params.word_states else 0
         self.size = self.joint + states + (texts.feature(elmo.model)["size"] if elmo else 0) + classes * params.bayes

@@ -44,6 +44,10 @@ class FinetuneParams(EncoderParams, ContextParams):
         return max(0, top - layers), top
 
     @property
+    def highest_layer(self) -> int:
+        return self.span[1]
+
+    @property
     def trunk(self) -> Trunk | None:
         return Trunk(encoder=self.source, depth=self.span[0]) if self.span[0] else None
 

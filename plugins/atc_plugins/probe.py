@@ -14,6 +14,7 @@ from atc_plugins.heads.design import Design, Matrix
 from atc_plugins.heads.logistic import class_weights, fit_logistic
 from atc_plugins.heads.ridge import fit_ridge
 from atc_plugins.heads.timing import product_seconds
+from atc_plugins.merging import side_by_side
 
 # Principal components that the ridge heads keep of a neighbouring turn, and that feed the random features.
 _CONTEXT_COMPONENTS = 96
@@ -64,6 +65,10 @@ class ProbeParams(FrozenParams):
             "tied_heads": True,
         }
         return FinetuneParams(**source, **training, layers=0, top=top, pooling="attention")
+
+    @property
+    def highest_layer(self) -> int:
+        return (self.attending or super()).highest_layer
 
 
 @lru_cache(maxsize=1)
@@ -135,6 +140,15 @@ class Probe(EncoderModel):
         return self.heads.softmax(
             design @ class_weights(self.weights) if logistic else self._dense(design) @ self.weights
         )
+
+    @classmethod
+    def merge(cls, models: Sequence[Self]) -> atc.Merged | None:
+        first = models[0]
+        if first._attending or cls.predict is not Probe.predict:
+            return None
+        if first.params.head == "logistic":
+            return side_by_side(models, first._design, lambda model: class_weights(model.weights))
+        return side_by_side(models, lambda texts: first._dense(first._design(texts)), lambda model: model.weights)
 
     def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights] | None:
         return self._attending.explain(texts, classes) if self._attending else None

@@ -1,12 +1,14 @@
 """N-grams as the design of a linear model, and which characters of a text its weights rest on."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 import atc
 from atc_plugins.heads.design import Design, Matrix
+from atc_plugins.merging import side_by_side
 from atc_plugins.text.ngrams import TfIdf, character_ngrams
 from atc_plugins.text.tokens import Part, parts_of
 
@@ -41,6 +43,10 @@ class NGramModel(atc.Model):
 
     def predict(self, texts: atc.Texts) -> atc.Probabilities:
         return self.heads.softmax(self.design(texts) @ self.class_weights())
+
+    @classmethod
+    def merge(cls, models: Sequence[Self]) -> atc.Merged | None:
+        return side_by_side(models, models[0].design, cls.class_weights) if cls.predict is NGramModel.predict else None
 
     def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights]:
         """An n-gram's share of the lead that the class has over the others, as far as they are likely."""

@@ -24,6 +24,7 @@ QUICK = {
     "gcae": WORDS | {"filters": 32, "characters": 0, "epochs": 3, "learning_rate": 0.01},
     "syntax_attention": WORDS | {"characters": 0},
     "finetune": {"learning_rate": 5e-3, "epochs": 4, "layers": 1},
+    "encoder_student": {"learning_rate": 5e-3, "epochs": 2, "layers": 1},
     "sequence": {"learning_rate": 0.01, "epochs": 8},
 }
 

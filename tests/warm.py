@@ -24,11 +24,11 @@ LIBRARIES = (
 
 
 def preload():
-    from atc.plugin.source import _distributions
+    from atc.plugin.source import distributions
     from atc.run import worker
 
     worker.preload()
-    _distributions()
+    distributions()
     for name in LIBRARIES:
         importlib.import_module(name)
 

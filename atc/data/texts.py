@@ -100,6 +100,9 @@ class Corpus:
 
 
 class FeatureSource(Protocol):
+    threads: int
+    """The cores that the current job may use."""
+
     def values(self, feature: "Feature", corpus: Corpus) -> Mapping[str, Any]: ...
 
     def state(self, feature: "Feature") -> Mapping[str, Any]: ...

@@ -25,7 +25,8 @@ from atc.run.manifest import ModelRecord
 class Member:
     def __init__(self, folder: RunFolder, record: ModelRecord, heads: Heads, registry: Registry, device: str) -> None:
         assert record.setup
-        self.name, self._setup, self._heads, self._device = record.name, record.setup, heads, device
+        self.name, self.record = record.name, record
+        self._setup, self._heads, self._device = record.setup, heads, device
         if record.setup.plugin not in registry.models:
             remedy = "Install its package, or in Python give its class in `plugins`."
             if record.plugin_file:
@@ -33,11 +34,12 @@ class Member:
                 remedy = f"atc never runs a run folder's code unasked. If you trust it, add --plugin {file}"
             raise AtcError(f'{record.name} needs the plugin "{record.setup.plugin}". {remedy}')
         self.kind = registry.model(record.setup.plugin)
-        self._root = folder.path.resolve()
-        self._fits = [self._root / "fits" / name for name in record.fits]
-        self._states: dict[str, Mapping[str, Any]] = {}
+        self.root = folder.path.resolve()
+        self._fits = [self.root / "fits" / name for name in record.fits]
+        self.states: dict[str, Mapping[str, Any]] = {}
+        """The fitted features that it has read so far."""
         with self.blamed():
-            self.params = self.kind.Params.model_validate(record.setup.params, context={"root": self._root})
+            self.params = self.kind.Params.model_validate(record.setup.params, context={"root": self.root})
             self.report = FitReport.read(self._fits[0])
 
     @contextmanager
@@ -80,11 +82,19 @@ class Member:
                 total = sum(folds, np.zeros((len(texts), self._heads.width)))
         return (total / len(self.models)).astype(np.float32)
 
+    def alone(self, corpus: Corpus, threads: int) -> Probabilities:
+        """Its probabilities, with no feature shared."""
+        texts = self.texts(corpus, {}, threads)
+        with self.blamed():
+            for feature in self.features:
+                texts.feature(feature)
+        return self.probabilities(texts, threads)
+
     def _state(self, feature: Feature) -> Mapping[str, Any]:
-        if feature.identity not in self._states:
-            folder = state_folder(self._root / "features", self.report.usage.states, feature)
-            self._states[feature.identity] = load_state(folder)
-        return self._states[feature.identity]
+        if feature.identity not in self.states:
+            folder = state_folder(self.root / "features", self.report.usage.states, feature)
+            self.states[feature.identity] = load_state(folder)
+        return self.states[feature.identity]
 
     def texts(self, corpus: Corpus, shared: dict[Any, Any], threads: int) -> Texts:
         """The corpus in this model's form. Members that were fitted on the same text share features in `shared`."""

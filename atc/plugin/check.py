@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from atc.data.folds import Scheme, Split
 from atc.data.heads import Labels, Probabilities
@@ -21,6 +20,7 @@ from atc.plugin.discovery import FILE_MODULE, author_traceback, discover, pack_c
 from atc.plugin.fitting import fit_split, fit_splits
 from atc.plugin.model import Model, checked_predict
 from atc.plugin.planted import FOLDS, TURNS, Planted, planted
+from atc.plugin.settling import settled_params
 from atc.plugin.store import FeatureStore
 
 _ENOUGH_ACCURACY = 0.8
@@ -200,12 +200,7 @@ _CHECKS: dict[str, Callable[[_Checks], None]] = {
 
 def findings(kind: type[Model], params: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
     """Each check's title, and what to change if it failed. If the first fails, the rest cannot run."""
-    try:
-        given = kind.Params.model_validate(params)
-    except ValidationError as invalid:
-        problem = invalid.errors()[0]
-        raise AtcError(f"The parameter {problem['loc'][0]} of {kind.name} is wrong: {problem['msg']}.") from None
-    settled = kind.Params.model_validate({**dict(given), **kind.prepare(given, "en")})
+    settled = settled_params(kind, params, "en")
     kind.fetch(settled)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         checks = _Checks(kind, settled, Path(folder))

@@ -4,7 +4,7 @@ import numpy as np
 
 from atc.data.heads import Heads
 from atc.ensemble.decisions import Rule
-from atc.ensemble.metrics import BUILT_IN, Confusion, Metric, Truth
+from atc.ensemble.metrics import Confusion, Metric, Truth
 from atc.errors import AtcError
 from atc.plugin.discovery import author_traceback
 
@@ -12,7 +12,7 @@ _ALTERNATIVES = 7
 
 
 def try_metric(metric: Metric, heads: Heads) -> None:
-    if metric in BUILT_IN.values():
+    if metric.built_in:
         return
     random, rows = np.random.default_rng(0), 2 * _ALTERNATIVES * max(head.size for head in heads)
     labels = np.stack([np.arange(rows) // _ALTERNATIVES % head.size for head in heads], 1)

@@ -38,13 +38,13 @@ def core_digest(*files: str) -> str:
 
 
 @cache
-def _distributions() -> Mapping[str, list[str]]:
+def distributions() -> Mapping[str, list[str]]:
     return importlib.metadata.packages_distributions()
 
 
 @cache
 def _version(library: str) -> list[str]:
-    return sorted(map(importlib.metadata.version, _distributions().get(library, [])))
+    return sorted(map(importlib.metadata.version, distributions().get(library, [])))
 
 
 @cache

@@ -1,7 +1,7 @@
 """Models that can learn from another model's probabilities."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,14 @@ class Student(Model):
     def fit(self, texts: Texts, labels: Labels, dev: Dev | None) -> None:
         self.teach(texts, certain(self.heads, labels))
 
-    def to_onnx(self, folder: Path, texts: Texts) -> tuple[dict[str, NDArray[np.generic]], Probabilities]:
+    def softened(self, targets: Probabilities, temperature: float) -> Probabilities:
+        """Targets with their log-odds divided by `temperature`. Multiply what is learned from them by it again."""
+        soft = targets ** np.float32(1 / temperature)
+        for block in self.heads.blocks:
+            soft[:, block] /= soft[:, block].sum(1, keepdims=True).clip(1)
+        return soft
+
+    def to_onnx(self, folder: Path, texts: Texts) -> tuple[dict[str, NDArray[Any]], Probabilities]:
         """Write `model.onnx`, whose one output is `logits[rows, all classes]`, and what its inputs are made with.
 
         Returns the inputs for some of `texts`, and what the model itself predicts for those at full precision.

@@ -66,9 +66,11 @@ class Layer(nn.Module):
 class BertSlice(Slice):
     relative: Tensor | None
 
-    def __init__(self, checkpoint: Checkpoint, names: Architecture, start: int, stop: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, names: Architecture, start: int, stop: int, weights: Weights | None = None
+    ) -> None:
         super().__init__(start, stop)
-        weights = Weights(checkpoint)
+        weights = weights or Weights(checkpoint)
         prefixes = {str(number + 1): names.layer.format(number) for number in range(start, stop)}
         epsilon = checkpoint.setting("layer_norm_eps", default=names.epsilon)
         shape = (checkpoint.attention_heads, epsilon, activation_of(checkpoint.config))
@@ -105,7 +107,9 @@ class BertSlice(Slice):
         states = self._embed(ids, types) if states is None else self.perturbation(states)
         if self.layers:
             states = states.to(next(self.layers.parameters()).dtype)
-        barrier = None if visible.all() else torch.where(visible, 0, -1e4)[:, None].to(states.dtype)
+        # A traced graph must serve padded batches too.
+        open_to_all = not torch.compiler.is_compiling() and visible.all()
+        barrier = None if open_to_all else torch.where(visible, 0, -1e4)[:, None].to(states.dtype)
         distances = None
         if self.relative is not None:
             steps, reach = torch.arange(ids.shape[1], device=ids.device), len(self.relative) // 2

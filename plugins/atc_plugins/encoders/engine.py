@@ -58,10 +58,12 @@ def encode(
     lower: NDArray[np.int16] | None = None,
     states: NDArray[np.int16] | None = None,
     taps: Sequence[int] = (),
-    vectors: NDArray[np.float16] | None = None,
+    vectors: NDArray[np.floating] | None = None,
+    sides: Sequence[dict[int, float]] = (),
+    only: atc.Rows | None = None,
 ) -> None:
-    """Run a frozen slice over every pack, from the `lower` states if given. Fill `states` with the top layer's
-    token states, or `vectors[taps, rows]` with pooled ones.
+    """Run a frozen slice over every row, or `only` some, from the `lower` states if given. Fill `states` with the top
+    layer's token states, or `vectors[taps, rows]` with pooled ones, followed by those of the neighbours in `sides`.
 
     Each thread runs whole batches on one core, which scales better than splitting every product, and gives the
     same numbers however many threads there are.
@@ -72,7 +74,7 @@ def encode(
     @torch.inference_mode()
     def attempt(rows: atc.Rows, batch: atc.Rows, pieces: int) -> int:
         places, real = packs.padded(batch)
-        by_span, by_row = to_device(pooling_weights(packs.spans_in(batch), rows, real.shape), device)
+        by_span, by_row = to_device(pooling_weights(packs.spans_in(batch), rows, real.shape, sides), device)
         spans = []
         for group in pack_groups(real.shape, pieces):
             given = None if lower is None else stored_states(lower, places[group])
@@ -85,17 +87,18 @@ def encode(
                 states[places[group][real[group]]] = bits[real[group]]
         if vectors is not None:
             for tap, groups in enumerate(zip(*spans, strict=True)):
-                vectors[tap, rows] = pool_rows(groups, by_row).half().cpu().numpy()
+                vectors[tap, rows] = pool_rows(groups, by_row).cpu().numpy()
         return int(real.sum())
 
     def run(rows: atc.Rows) -> int:
         batch = packs.owned_by(rows)
         return splitter.run(len(batch), partial(attempt, rows, batch))
 
-    batches = packs.batches(np.arange(len(packs.first_pack)), BATCH_TOKENS[device.type])
+    wanted = np.arange(len(packs.first_pack)) if only is None else np.unique(only)
+    batches = [wanted[batch] for batch in packs.batches(wanted, BATCH_TOKENS[device.type])]
     with one_thread(), ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
-        for done in accumulate(threads.map(run, batches)):
+        for done in accumulate((threads.map if len(batches) > 1 else map)(run, batches)):
             atc.report_progress("encoding", min(1, done / len(packs.ids)))
-    if device.type != "cpu":
+    if device.type != "cpu" and not work.resident:
         network.cpu()
         release(device)

@@ -131,11 +131,15 @@ def _chunks(ids: list[int], room: int) -> list[list[int]]:
     return [ids[len(ids) * n // count : len(ids) * (n + 1) // count] for n in range(count)]
 
 
+def token_limit(encoder: Encoder) -> int:
+    positions: int = encoder.checkpoint.setting("max_position_embeddings", "n_positions", default=-1)
+    return min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens
+
+
 def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
     checkpoint = encoder.checkpoint
     tokenizer = load_tokenizer(checkpoint)
-    positions = checkpoint.setting("max_position_embeddings", "n_positions", default=-1)
-    layout = _Layout(tokenizer, min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens)
+    layout = _Layout(tokenizer, token_limit(encoder))
     tokens = tokenizer.encode(corpus.turns)
     seconds: Sequence[list[int] | None] = tokenizer.encode(corpus.second) if corpus.second else [None] * len(tokens)
     if (most := encoder.truncate) and not corpus.target:

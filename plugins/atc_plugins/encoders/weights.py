@@ -34,13 +34,15 @@ def tensor_readers(checkpoint: Checkpoint) -> dict[str, Callable[[], Tensor]]:
     return readers
 
 
-def plain_name(name: str) -> str:
+def _plain(name: str) -> str:
     return _PREFIX.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias")
 
 
 class Weights:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._readers = {plain_name(name): reader for name, reader in tensor_readers(checkpoint).items()}
+        self._readers = {_plain(name): reader for name, reader in tensor_readers(checkpoint).items()}
+        self.in_use: dict[str, Tensor] = {}
+        """Views of the parameters that were built from it, which follow what is loaded into those."""
 
     def __contains__(self, name: str) -> bool:
         return name in self._readers
@@ -55,15 +57,22 @@ class Weights:
         weight, bias = (torch.cat([self[f"{name}.{part}"] for name in names]) for part in ("weight", "bias"))
         layer = nn.Linear(weight.shape[1], len(weight), device="meta")
         layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
+        self._note(layer, *names)
         return layer
+
+    def _note(self, module: nn.Module, *names: str) -> None:
+        for part, tensor in module.state_dict().items():
+            self.in_use |= {f"{name}.{part}": own for name, own in zip(names, tensor.chunk(len(names)), strict=True)}
 
     def norm(self, name: str, epsilon: float) -> nn.LayerNorm:
         layer = nn.LayerNorm(len(self[f"{name}.weight"]), epsilon)
         layer.load_state_dict({part: self[f"{name}.{part}"] for part in ("weight", "bias")})
+        self._note(layer, name)
         return layer
 
     def table(self, *names: str) -> nn.Embedding:
         """The first of the named tables that exists."""
         name = next((name for name in names if f"{name}.weight" in self), names[0])
         table: nn.Embedding = nn.Embedding.from_pretrained(self[f"{name}.weight"], freeze=False)
+        self._note(table, name)
         return table

@@ -1,0 +1,1 @@
+"""Small models for `atc export --distill`, which learn from probabilities."""

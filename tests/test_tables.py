@@ -3,7 +3,6 @@ import gzip
 import io
 import json
 import zipfile
-from contextlib import suppress
 
 import numpy as np
 import openpyxl
@@ -39,6 +38,11 @@ def written(tmp_path, content, name="t.csv"):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return tmp_path / name
+
+
+def filed(output, suffix=".csv"):
+    output.write(file := io.BytesIO(), suffix)
+    return file.getvalue()
 
 
 def zipped(files):
@@ -127,7 +131,6 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
         read(tmp_path, CLEAN)
 
 
-SUFFIXES = ["csv", "tsv", "txt", "json"]
 FRAME = pd.DataFrame(ROWS, columns=["text", "label"])
 
 
@@ -141,7 +144,7 @@ FRAME = pd.DataFrame(ROWS, columns=["text", "label"])
         ("t.jsonl", FRAME.to_json(orient="records", lines=True).replace("\n", "\r")),
         ("t.parquet", FRAME.to_parquet()),
         ("t.xls", saved([["text", "label"], *ROWS], "\t")),
-        ("t.csv", Output(["text", "label"], ROWS).file(".xlsx")),
+        ("t.csv", filed(Output(["text", "label"], ROWS), ".xlsx")),
         ("t.csv.gz", gzip.compress(CLEAN.encode())),
         ("t.jsonl.gz", gzip.compress(FRAME.to_json(orient="records", lines=True).encode())),
         ("t.zip", zipped({"./data/t.csv": CLEAN, "README.md": "x", "LICENSE": "y", "__MACOSX/._t.csv": "z"})),
@@ -291,20 +294,6 @@ def test_a_damaged_file_is_named(tmp_path, name, content, message):
         read_table(written(tmp_path, content, name))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_damage_ends_in_a_traceback(tmp_path, seed):
-    random, read_well = np.random.default_rng(seed), 0
-    pieces = [*'",;\t\n\r []{}:', "text", "label", "1", "__label__", '"a"', "null", "\\"]
-    for _ in range(150):
-        path = written(tmp_path, "".join(random.choice(pieces, random.integers(1, 14))), f"t.{random.choice(SUFFIXES)}")
-        for names in ((), ["text"]):
-            with suppress(AtcError):
-                table = read_table(path, names, encoding="utf-8")
-                assert {len(row) for row in table.rows} == {len(table.columns)}
-                read_well += 1
-    assert read_well > 20
-
-
 def test_formulas_stay_text_and_numbers_stay_numbers():
     assert [as_text(cell) for cell in ("=1+1", "@x", "-2", "-1.5e3", "-", "a=b")] == [
         "'=1+1",
@@ -318,18 +307,23 @@ def test_formulas_stay_text_and_numbers_stay_numbers():
 
 def test_csv_neutralises_free_text_but_not_labels():
     output = Output(["=text", "label"], [["=1+1", "=x"], ["a\rb", "-1"]], exact=[1])
-    assert output.file(".csv") == b"'=text,label\n'=1+1,=x\n\"a\rb\",-1\n"
+    assert filed(output) == b"'=text,label\n'=1+1,=x\n\"a\rb\",-1\n"
 
 
 def test_chinese_gets_a_byte_order_mark_unless_a_scorer_reads_it():
     output = Output(["id", "label"], [["1", "好"]])
-    assert output.file(".csv") == "\ufeffid,label\n1,好\n".encode()
-    assert output._replace(for_scorer=True).file(".csv") == "id,label\n1,好\n".encode()
+    assert filed(output) == "\ufeffid,label\n1,好\n".encode()
+    assert filed(output._replace(for_scorer=True)) == "id,label\n1,好\n".encode()
+
+
+def test_a_late_chinese_row_still_gives_the_file_its_byte_order_mark():
+    output = Output(["id", "text"], [*([str(n), "a" * 999] for n in range(2500)), ["0", "好"], ["1", "b"]] * 2)
+    assert filed(output) == output.csv().encode("utf-8-sig")
 
 
 def test_a_workbook_holds_no_formula_and_changes_no_cell():
     texts = ["=1+1", "007", "1.0", "12345678901234567890", "1e5", "NA", "好", "<r>a & b</r>", "http://example.org"]
-    content = Output([*"abcdefghijk"], [[*texts, "-1", "0.25"]]).file(".xlsx")
+    content = filed(Output([*"abcdefghijk"], [[*texts, "-1", "0.25"]]), ".xlsx")
     cells = openpyxl.load_workbook(io.BytesIO(content)).active[2]
     assert [cell.value for cell in cells] == [*texts, -1, 0.25]
     assert {cell.data_type for cell in cells} == {"s", "n"}

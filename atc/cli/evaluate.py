@@ -25,12 +25,12 @@ def evaluate(
     workers: options.Workers = None,
     device: options.Device = "auto",
 ) -> None:
-    """Score a run on a new labelled table."""
+    """Score a run or a bundle on a new labelled table."""
+    from atc.cli.watching import Predicting
     from atc.data.labels import join_labels, read_labels, unseen_notice
     from atc.data.readers import read_table
     from atc.deploy.predictor import Predictor
     from atc.ensemble.metrics import Truth
-    from atc.report.progress import Progress
     from atc.report.runs import Run
     from atc.report.sheet import Sheet
 
@@ -38,18 +38,18 @@ def evaluate(
     manifest, heads = predictor.manifest, predictor.heads
     names = [name for names in metric or () for name in names.split(",")] or [manifest.metric, *_SHOWN]
     metrics = [finished.metric(name) for name in names]
-    with Progress() as progress:
-        dataset = predictor.read(table, member=member, sheet=sheet, encoding=encoding)
-        if labels is None:
-            answers = read_labels(dataset, heads)
-        elif id_column := manifest.columns.id:
-            answers = join_labels(dataset, read_table(labels, [id_column, *manifest.columns.label]), id_column, heads)
-        else:
-            raise AtcError("--labels joins rows by id, but the run's recipe has no data.id.")
-        if not (count := int((answers >= 0).any(1).sum())):
-            raise AtcError(f"{labels or table} has no labels to score against. `atc predict` needs none.")
-        notices = [*predictor.notices, *unseen_notice(dataset.table, heads, answers)]
-        prediction = predictor.predict(dataset.corpus, progress.predicting(dataset.table, notices))
+    dataset = predictor.read(table, member=member, sheet=sheet, encoding=encoding)
+    if labels is None:
+        answers = read_labels(dataset, heads)
+    elif id_column := manifest.columns.id:
+        answers = join_labels(dataset, read_table(labels, [id_column, *manifest.columns.label]), id_column, heads)
+    else:
+        raise AtcError("--labels joins rows by id, but the run's recipe has no data.id.")
+    if not (count := int((answers >= 0).any(1).sum())):
+        raise AtcError(f"{labels or table} has no labels to score against. `atc predict` needs none.")
+    notices = [*dataset.table.notices, *predictor.notices, *unseen_notice(dataset.table, heads, answers)]
+    with Predicting(dataset.table.name, dataset.table.described, len(dataset.corpus), notices) as progress:
+        prediction = progress.predict(predictor, dataset.corpus)
     truth = Truth(heads, answers, dataset.dialogue)
     scores = {scorer.name: scorer.score(truth, prediction.proba, prediction.predicted) for scorer in metrics}
     if as_json:

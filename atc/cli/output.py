@@ -8,7 +8,7 @@ from typing import Any
 from atc.data.output import Output
 from atc.data.sources import sha256
 from atc.errors import AtcError
-from atc.plugin.state import write_file
+from atc.plugin.state import replacing
 from atc.report.sheet import printable
 from atc.run.folder import MARKER, RunFolder
 
@@ -50,7 +50,8 @@ def check_output(path: Path | None, run: RunFolder, *inputs: Path, own: str | No
 
 def _belongs_to_a_run(path: Path, run: RunFolder, own: str | None) -> bool:
     """Whether a run has this name or may take it later. Only tables and pages may lie beside its files."""
-    folder = next((p for p in path.parents if p == run.path.resolve() or (p / MARKER).exists()), None)
+    runs = (p for p in path.parents if p == run.path.resolve() or (p / MARKER).exists() or RunFolder(p).is_bundle)
+    folder = next(runs, None)
     return folder is not None and (
         folder != path.parent
         or path.suffix.lower() not in (".csv", ".xlsx", ".html")
@@ -59,7 +60,7 @@ def _belongs_to_a_run(path: Path, run: RunFolder, own: str | None) -> bool:
 
 
 def _table_names(recipe: dict[str, Any]) -> Iterator[str]:
-    sources = [recipe["data"].get(key) for key in ("train", "test", "test_labels")]
+    sources = [recipe.get("data", {}).get(key) for key in ("train", "test", "test_labels")]
     sources += [(entry or {}).get("predictions") for entry in recipe.get("models", {}).values()]
     return (PurePath(source["path"]).name for source in sources if source)
 
@@ -70,12 +71,20 @@ def corrections_error(path: Path) -> AtcError:
 
 def write_output(content: Output | str, path: Path | None) -> None:
     if path is None:
-        text = content if isinstance(content, str) else content.csv()
-        sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
-        return
-    encoded = content.encode() if isinstance(content, str) else content.file(path.suffix)
-    if path.exists() and not path.is_file():
-        path.write_bytes(encoded)
+        for text in [content] if isinstance(content, str) else content.csv_chunks():
+            sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
+            sys.stdout.flush()
+    elif path.exists() and not path.is_file():
+        _write(content, path, "wb", path.suffix)
     else:
-        write_file(path.resolve(), encoded)
+        with replacing(path.resolve()) as partial:
+            _write(content, partial, "w+b", path.suffix)
         print(f"Wrote {path}", file=sys.stderr)
+
+
+def _write(content: Output | str, path: Path, mode: str, suffix: str) -> None:
+    with path.open(mode) as file:
+        if isinstance(content, str):
+            file.write(content.encode())
+        else:
+            content.write(file, suffix)

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from atc.errors import AtcError, suggest
 
 MAX_BYTES = 1 << 30
+MAX_CELL, MAX_COLUMNS = 10_000_000, 16_384
 Row = tuple[int, list[str]]
 """A row's line in its file, and its cells."""
 
@@ -20,6 +22,13 @@ def normal(name: str) -> str:
 def refuse_large(name: str, size: int) -> None:
     if size > MAX_BYTES:
         raise AtcError(f"{name} holds more than 1 GiB, which is the limit for a table. Split or sample it.")
+
+
+def refuse_wide(name: str, rows: int, columns: int) -> None:
+    """Called before short rows are filled up, which could take far more memory than the file does."""
+    if columns > MAX_COLUMNS:
+        raise AtcError(f"{name} has {columns:,} columns, which is over the limit of {MAX_COLUMNS:,}.")
+    refuse_large(name, rows * columns)
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,12 @@ class Table:
 
     def select(self, rows: Sequence[int]) -> "Table":
         return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
+
+    def within_limits(self) -> "Table":
+        if max(map(len, chain.from_iterable(self.rows)), default=0) > MAX_CELL:
+            row = next(row for row, cells in enumerate(self.rows) if max(map(len, cells)) > MAX_CELL)
+            raise self.error(row, f"a cell is over the limit of {MAX_CELL:,} characters.")
+        return self
 
     def error(self, row: int, cause: str) -> AtcError:
         if self.from_arguments:

@@ -6,7 +6,7 @@ import numpy as np
 
 from atc.data.dataset import Dataset
 from atc.data.heads import Heads
-from atc.data.labels import label_cells
+from atc.data.labels import label_cells, submission
 from atc.data.output import Output
 from atc.deploy.predictor import Prediction, Predictor
 
@@ -36,9 +36,17 @@ def with_predictions(
     # A table that already has such a column keeps it.
     while set(added) & set(table.columns):
         added = [f"{name}_new" for name in added]
-    rows = [
-        [*own, *names, *(f"{value:.6f}" for value in values)]
+    pattern = " ".join(["%.6f"] * numbers.shape[1])
+    rows = (
+        own + names + (pattern % (*values,)).split()
         for own, names, values in zip(table.rows, answers.tolist(), numbers.tolist(), strict=True)
-    ]
+    )
     exact = {table.position(name) for name in (roles.id, *roles.label) if name and name in table}
     return Output([*table.columns, *added], rows, exact | {len(table.columns) + n for n in range(len(cells))})
+
+
+def as_submission(predictor: Predictor, dataset: Dataset, prediction: Prediction, before: int) -> Output:
+    """Without an id column, a row's id is its position from 0, and `before` rows stand in front of these."""
+    column, order = predictor.manifest.columns.id, dataset.table_order
+    ids = map(str.strip, dataset.table[column]) if column else map(str, range(before, before + len(order)))
+    return submission(column, list(ids), predictor.heads, prediction.predicted[order])

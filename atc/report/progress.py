@@ -1,7 +1,5 @@
 """Progress on standard error: live bars in a terminal, and plain lines elsewhere."""
 
-import time
-from collections.abc import Callable, Sequence
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -10,9 +8,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from atc.data.table import Table as Rows
 from atc.report.sheet import printable
-from atc.run.status import Activity, Status
+from atc.run.status import Status
 
 _LINE_SECONDS = 20
 
@@ -52,19 +49,6 @@ class Progress:
 
     def note(self, text: str) -> None:
         self._console.print(Text("\n".join(map(printable, text.split("\n")))))
-
-    def predicting(self, table: Rows, notices: Sequence[str]) -> Callable[[float], None]:
-        """Announce a table. Returns what to call with the share of it that is done."""
-        for line in (f"{table.described}: {len(table.rows):,} rows", *table.notices, *notices):
-            self.note(line)
-        started = time.monotonic()
-
-        def advance(share: float) -> None:
-            elapsed = time.monotonic() - started
-            activity = Activity(name=table.name, stage="predicting", detail="", share=share, finished=share >= 1)
-            self.show(Status(activities=[activity], elapsed=elapsed, remaining=elapsed / share - elapsed))
-
-        return advance
 
     def show(self, status: Status) -> None:
         if self._console.is_interactive:

@@ -1,16 +1,22 @@
 """Bytes to text."""
 
 import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import chardet
 
+from atc.data.readers.pieces import Texts
 from atc.errors import AtcError
 
 # Damage to more than these shares of the non-ASCII characters, and of all, means a wrong encoding.
 _MOST_DAMAGE, _MOST_OF_ALL = 0.05, 0.002
 _FEW = 20
 _LEAST_CONFIDENCE = 0.01
+# Once this many bytes of lines that are not ASCII have been seen, the guess stands.
+_AMPLE_BYTES = 20_000
+_ENDS = ("-le", "-be")
 _REMEDY = "Name its encoding, such as utf-8 or gb18030, with --encoding or with `encoding` in a recipe."
 
 
@@ -30,27 +36,86 @@ def guess_encoding(content: bytes) -> str | None:
     text, _, damaged = decode("", content, "utf-8")
     if 0 < damaged < _foreign(text) / 2 and "\0" not in text[:1000]:
         return "utf-8"
-    guess = chardet.detect(content, prefer_superset=True, max_bytes=len(content))
+    guess = chardet.detect(content, prefer_superset=True, max_bytes=max(1, len(content)))
     return guess["encoding"] if guess["confidence"] > _LEAST_CONFIDENCE else None
 
 
-def decode(name: str, content: bytes, encoding: str | None) -> Decoded:
+class _Decoder:
     """What cannot be decoded becomes U+FFFD, and is counted. One that the file itself holds is not."""
-    if encoding is None:
-        raise AtcError(f"{name} does not look like text in any one encoding; it may be damaged. {_REMEDY}")
-    try:
-        text = content.decode(encoding, "replace")
-    except (LookupError, UnicodeError):
-        raise AtcError(f'"{encoding}" is not an encoding. Try utf-8, gb18030 or cp1252.') from None
-    damaged = len(text) - len(content.decode(encoding, "ignore")) if "\ufffd" in text else 0
-    plain = content.isascii() and not codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
-    return Decoded(text.removeprefix("\ufeff"), "ascii" if plain else encoding, damaged)
+
+    def __init__(self, name: str, encoding: str | None, start: bytes) -> None:
+        if encoding is None:
+            raise AtcError(f"{name} does not look like text in any one encoding; it may be damaged. {_REMEDY}")
+        try:
+            (start[:4] or b" ").decode(encoding, "replace")
+        except (LookupError, UnicodeError):
+            raise AtcError(f'"{encoding}" is not an encoding. Try utf-8, gb18030 or cp1252.') from None
+        self.encoding, codec = encoding, codecs.lookup(encoding).name
+        self._wide = codec.startswith(("utf-16", "utf-32"))
+        # Without a byte order mark, these two decode a whole string but refuse a stream.
+        if codec in ("utf-16", "utf-32") and not start.startswith(tuple("\ufeff".encode(codec + e) for e in _ENDS)):
+            codec += _ENDS[0]
+        self._marking, self._dropping = map(codecs.getincrementaldecoder(codec), ("replace", "ignore"))
+
+    def __call__(self, content: bytes, *, first: bool, last: bool) -> Decoded:
+        text = self._marking.decode(content, last)
+        damaged = len(text) - len(self._dropping.decode(content, last))
+        plain = content.isascii() and not self._wide
+        return Decoded(text.removeprefix("\ufeff" * first), "ascii" if plain else self.encoding, damaged)
 
 
-def damage_notice(name: str, decoded: Decoded, place: str) -> list[str]:
-    """`place` is where the first damaged character stands."""
-    text, encoding, damaged = decoded
-    if damaged > _FEW and damaged > max(_MOST_DAMAGE * _foreign(text), _MOST_OF_ALL * len(text)):
-        raise AtcError(f"{name}, {place}: this and {damaged - 1:,} more characters are not valid {encoding}. {_REMEDY}")
-    count = "1 character" if damaged == 1 else f"{damaged:,} characters"
-    return [f"{name}: {count} could not be decoded, and became \ufffd; the first is in {place}."] * bool(damaged)
+def decode(name: str, content: bytes, encoding: str | None) -> Decoded:
+    return _Decoder(name, encoding, content)(content, first=True, last=True)
+
+
+@dataclass
+class Damage:
+    """The characters of one file or folder that could not be decoded. Too many are refused."""
+
+    name: str
+    place: str = ""
+    count: int = 0
+    _foreign: int = 0
+    _length: int = 0
+
+    def add(self, decoded: Decoded, place: str) -> None:
+        """`place` is where the first damaged character of this text stands."""
+        self.place = self.place if self.count else place
+        self.count += decoded.damaged
+        self._foreign += _foreign(decoded.text)
+        self._length += len(decoded.text)
+        if self.count > max(_FEW, _MOST_DAMAGE * self._foreign, _MOST_OF_ALL * self._length):
+            cause = f"this and {self.count - 1:,} more characters are not valid {decoded.encoding}"
+            raise AtcError(f"{self.name}, {self.place}: {cause}. {_REMEDY}")
+
+    @property
+    def notices(self) -> list[str]:
+        count = "1 character" if self.count == 1 else f"{self.count:,} characters"
+        notice = f"{self.name}: {count} could not be decoded, and became \ufffd; the first is in {self.place}."
+        return [notice] * bool(self.count)
+
+
+class TextFile:
+    """`encoding` and `damage` are those of the text that has been read so far."""
+
+    def __init__(self, name: str, encoding: str | None) -> None:
+        self._name, self._given = name, encoding
+        self.encoding, self.damage = "ascii", Damage(name)
+
+    def read(self, pieces: Iterator[tuple[bytes, bool]]) -> Texts:
+        decoder, evidence, line = None, b"", 1
+        for piece, last in pieces:
+            # A file may start with megabytes that look alike in most encodings. Zero bytes mean UTF-16, which does not.
+            telling = not (self._given or len(evidence) > _AMPLE_BYTES or piece.isascii() or b"\0" in piece)
+            first = decoder is None
+            if decoder is None:
+                decoder = _Decoder(self._name, self._given or guess_encoding(piece), piece)
+            elif telling and (guess := guess_encoding(evidence + piece)) not in (None, decoder.encoding):
+                decoder = _Decoder(self._name, guess, piece)
+            if telling and not last:
+                evidence += b"".join(one for one in piece.splitlines(keepends=True) if not one.isascii())
+            text, encoding, _ = decoded = decoder(piece, first=first, last=last)
+            self.encoding = self.encoding if encoding == "ascii" else encoding
+            self.damage.add(decoded, f"line {line + text.count(chr(10), 0, max(0, text.find(chr(0xFFFD))))}")
+            line += text.count("\n")
+            yield text, last

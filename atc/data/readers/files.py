@@ -1,27 +1,25 @@
-"""Open a file, an archive or a folder, and hand it to the reader of its format."""
+"""Tell a file's format, and hand it to the reader of that format."""
 
-import gzip
+import io
 import re
-import zipfile
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from atc.data.readers import typed
-from atc.data.readers.decoding import damage_notice, decode, guess_encoding
-from atc.data.readers.delimited import delimited_rows
-from atc.data.readers.folders import folder_table, is_clutter
+from atc.data.readers.decoding import TextFile
+from atc.data.readers.delimited import delimited_pieces, delimited_rows
+from atc.data.readers.folders import folder_parts
+from atc.data.readers.json_rows import json_parts
 from atc.data.readers.layout import assemble, named_header
-from atc.data.readers.lines import fasttext_table, is_fasttext, line_table
+from atc.data.readers.lines import fasttext_parts, is_fasttext, line_parts
+from atc.data.readers.opening import JSON, PARQUET_MARK, TABLES, WORKBOOK_MARKS, WORKBOOKS, Source, opened, unpacking
+from atc.data.readers.pieces import Piece, byte_pieces, gathered, line_pieces
+from atc.data.readers.typed import parquet_parts
+from atc.data.readers.workbooks import workbook_rows
 from atc.data.sources import sha256
-from atc.data.table import MAX_BYTES, Table, normal, refuse_large
-from atc.errors import AtcError, suggest
-
-_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
-_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = {".json", ".jsonl", ".ndjson"}
-_TABLES = {".csv", ".tsv", ".parquet", *_WORKBOOKS, *_JSON}
+from atc.data.table import Table, normal
+from atc.errors import AtcError
 
 
 def read_table(
@@ -38,98 +36,91 @@ def read_table(
 
     With `bare`, a text file that has none of them is that one column, a row a line.
     """
-    name, content = _content(path, member)
-    if isinstance(content, dict):
-        table = folder_table(name, content, encoding)
-    else:
-        table = _file_table(name, content, expected, sheet, encoding, header, bare)
+    with opened(path, member, whole=True) as source:
+        [table] = read_parts(source, expected, sheet=sheet, encoding=encoding, header=header, bare=bare, whole=True)
     return replace(table, checksum=sha256(path) if path.is_file() else "")
 
 
-def _file_table(
-    name: str,
-    content: bytes,
-    expected: Sequence[str],
-    sheet: str | None,
+def read_parts(
+    source: Source,
+    expected: Sequence[str] = (),
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    bare: str | None = None,
+    whole: bool = False,
+) -> Iterator[Table]:
+    """The table from its start, about a megabyte at a time, or as one part if `whole`.
+
+    A part has the notices of those before it too. It may have no rows, and columns that they lack.
+    """
+    name, file, names = source.name, source.content, {normal(column) for column in expected}
+    rows = 0
+    with unpacking(source.archive):
+        if not isinstance(file, io.BufferedReader):
+            parts = folder_parts(name, file, encoding, whole)
+        else:
+            if source.size is not None:
+                file.seek(0)
+            suffix, start = _suffix(name), file.peek()[:100]
+            # People rename a workbook to .csv, and programs export plain text as .xls.
+            named = suffix in WORKBOOKS and (suffix != ".xls" or b"<" in start[:8])
+            if start.startswith(WORKBOOK_MARKS) or (start.strip() and named):
+                cells = workbook_rows(name, file, source.size or 0, sheet, names)
+                parts = assemble(name, iter([Piece(cells, 0, True)]), names, header)
+            elif start.strip() and (suffix in (".parquet", ".pq") or _is_parquet(file)):
+                parts = parquet_parts(name, file, whole)
+            else:
+                parts = _text_parts(source, file, names, encoding, header, bare, whole)
+        for part in parts:
+            rows += len(part.rows)
+            yield part
+    if not rows:
+        raise AtcError(f"{name} has no rows.")
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def _is_parquet(file: io.BufferedReader) -> bool:
+    if not file.peek().startswith(PARQUET_MARK):
+        return False
+    file.seek(-len(PARQUET_MARK), io.SEEK_END)
+    end = file.read()
+    file.seek(0)
+    return end == PARQUET_MARK
+
+
+def _text_parts(
+    source: Source,
+    file: io.BufferedReader,
+    names: set[str],
     encoding: str | None,
     header: bool | None,
     bare: str | None,
-) -> Table:
-    suffix, names = PurePosixPath(name).suffix.lower(), {normal(column) for column in expected}
-    if not content.strip():
+    whole: bool,
+) -> Iterator[Table]:
+    name, suffix, text = source.name, _suffix(source.name), TextFile(source.name, encoding)
+    texts = text.read(byte_pieces(name, file, whole=whole))
+    start, last = next(texts)
+    if last and not start.strip():
         raise AtcError(f"{name} is empty.")
-    # People rename a workbook to .csv, and programs export plain text as .xls.
-    if content.startswith(_WORKBOOK_MARKS) or (suffix in _WORKBOOKS and (suffix != ".xls" or b"<" in content[:8])):
-        return assemble(name, typed.workbook_rows(name, content, sheet, names), names, header)
-    if suffix in (".parquet", ".pq") or content[:4] == content[-4:] == b"PAR1":
-        return typed.parquet_table(name, content)
-    decoded = decode(name, content, encoding or guess_encoding(content))
-    text = decoded.text
-    notices = damage_notice(name, decoded, f"line {text[: max(0, text.find(chr(0xFFFD)))].count(chr(10)) + 1}")
-    if suffix in _JSON or (suffix not in _TABLES and re.match(r'\s*(\[\s*)?\{\s*"', text)):
-        table = typed.json_table(name, text)
-    elif suffix not in (".csv", ".tsv") and is_fasttext(text):
-        table = fasttext_table(name, text)
-    elif bare and suffix not in _TABLES and not _has_columns(name, text, names):
-        table = line_table(name, text, bare)
+    texts, notices = chain([(start, last)], texts), list[str]()
+    if suffix in JSON or (suffix not in TABLES and re.match(r'\s*(\[\s*)?\{\s*"', start)):
+        parts = json_parts(name, texts, source.size or 0, whole)
+    elif suffix not in (".csv", ".tsv") and is_fasttext(start):
+        parts = fasttext_parts(name, gathered(line_pieces(name, texts), whole))
+    elif bare and suffix not in TABLES and not _has_columns(name, start, names):
+        parts = line_parts(name, gathered(line_pieces(name, texts), whole), bare)
+        notices += [f'{name} has no column "{bare}", so each line is read as a text.'] * (suffix != ".txt")
     else:
-        table = assemble(name, delimited_rows(name, text, names, notices), names, header)
-    return replace(table, encoding=decoded.encoding, notices=[*notices, *table.notices])
+        parts = assemble(name, delimited_pieces(name, line_pieces(name, texts), names, notices, whole), names, header)
+    for part in parts:
+        yield replace(part, encoding=text.encoding, notices=[*text.damage.notices, *notices, *part.notices])
 
 
 def _has_columns(name: str, text: str, names: set[str]) -> bool:
     start = text[:20_000].replace('"', "")
     return "\t" in start.partition("\n")[0] or named_header(delimited_rows(name, start, names), names)[0][0] > 0
-
-
-def _content(path: Path, member: str | None) -> tuple[str, bytes | dict[str, bytes]]:
-    if path.is_dir():
-        files = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.is_file()}
-        files = {name: file for name, file in files.items() if not is_clutter(name)}
-        if not _are_texts(list(files)):
-            raise AtcError(f"{path} holds tables, not a folder for each class.\n{suggest('', files, 'Name one')}")
-        refuse_large(path.name, sum(file.stat().st_size for file in files.values()))
-        return path.resolve().name, {name: file.read_bytes() for name, file in files.items()}
-    if not path.exists():
-        nearby = sorted(other.name for other in path.parent.glob("*.*"))
-        raise AtcError(f"There is no file {path}.\n{suggest(path.name, nearby, 'Files there')}")
-    refuse_large(path.name, path.stat().st_size)
-    try:
-        if path.suffix.lower() == ".zip" or member is not None:
-            return _unzipped(path, member)
-        if path.suffix.lower() == ".gz":
-            with gzip.open(path) as file:
-                # Measured first, so that refusing a file that swells takes no memory.
-                refuse_large(path.name, file.seek(MAX_BYTES + 1))
-                file.seek(0)
-                return path.stem, file.read()
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise AtcError(f"{path.name} cannot be unzipped: {error}") from None
-    return path.name, path.read_bytes()
-
-
-def _are_texts(names: list[str]) -> bool:
-    return sum(PurePosixPath(name).suffix.lower() in _TABLES for name in names) <= len(names) / 10
-
-
-def _unzipped(path: Path, member: str | None) -> tuple[str, bytes | dict[str, bytes]]:
-    with zipfile.ZipFile(path) as archive:
-        members = {name: entry for name, entry in _names(archive).items() if not is_clutter(name)}
-        found = [name for name in members if member in (None, name, PurePosixPath(name).name)]
-        if member is None and len({PurePosixPath(name).parent for name in found}) > 1 and _are_texts(found):
-            refuse_large(path.name, sum(entry.file_size for entry in members.values()))
-            return path.name, {str(PurePosixPath(name)): archive.read(entry) for name, entry in members.items()}
-        found = [name for name in found if PurePosixPath(name).suffix.lower() in _TABLES] or found
-        if len(found) != 1:
-            choices = suggest(member or "", members, "Members")
-            raise AtcError(f"Name one table inside {path.name} with --member, or `member` in a recipe.\n{choices}")
-        refuse_large(found[0], members[found[0]].file_size)
-        return PurePosixPath(found[0]).name, archive.read(members[found[0]])
-
-
-def _names(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    """Names that are not flagged as UTF-8 are in the encoding of the machine that zipped them."""
-    entries = archive.infolist()
-    raw = {entry: entry.filename.encode("cp437") for entry in entries if not entry.flag_bits & 0x800}
-    encoding = guess_encoding(b"\n".join(raw.values())[:100_000]) or "cp437"
-    return {raw[entry].decode(encoding, "replace") if entry in raw else entry.filename: entry for entry in entries}

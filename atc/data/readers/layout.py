@@ -2,11 +2,13 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from atc.data.column_names import is_named
-from atc.data.table import Row, Table, normal
+from atc.data.readers.pieces import Piece
+from atc.data.table import Row, Table, normal, refuse_wide
 from atc.errors import AtcError
 
 HEADER_SEARCH_ROWS = 30
@@ -94,23 +96,29 @@ def _refuse_header(name: str, rows: Sequence[Row]) -> None:
         )
 
 
-def _is_totals(last: list[str], others: Sequence[list[str]]) -> bool:
-    """Whether a row says "Total" and adds up a column. A sum that its column also holds may be a label."""
-
-    def number(cell: str) -> float:
-        return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else 0
-
-    words = [cell for cell in last if cell.strip() and not _NUMBER.fullmatch(cell)]
-    if len(words) != 1 or not _TOTAL.fullmatch(normal(words[0])):
-        return False
-    columns = ((number(cell), [number(row[index]) for row in others]) for index, cell in enumerate(last))
-    return any(total not in [0, *parts] and math.isclose(total, sum(parts)) for total, parts in columns)
+def _number(cell: str) -> float:
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else 0
 
 
-def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -> Table:
-    """Without a header, the columns are named `column1`, `column2` and so on."""
-    if not any(_filled(cells) for _, cells in rows):
-        raise AtcError(f"{name} is empty.")
+def _says_total(cells: list[str]) -> bool:
+    words = [cell for cell in cells if cell.strip() and not _NUMBER.fullmatch(cell)]
+    return len(words) == 1 and bool(_TOTAL.fullmatch(normal(words[0])))
+
+
+def _sum(cells: Iterable[str]) -> float:
+    return sum(map(float, " ".join(filter(_NUMBER.fullmatch, cells)).replace(",", ".").split()))
+
+
+def _adds_up(last: list[str], others: Sequence[list[str]], earlier: Mapping[int, float]) -> bool:
+    """`earlier` are the columns' sums over the parts before. A sum that its column also holds may be a label."""
+    for index, total in enumerate(map(_number, last)):
+        parts = [_number(row[index]) for row in others]
+        if total not in [0, *parts] and math.isclose(total, earlier.get(index, 0) + sum(parts)):
+            return True
+    return False
+
+
+def _find_header(name: str, rows: list[Row], names: set[str], header: bool | None) -> tuple[int, bool]:
     (found, _), position = named_header(rows, names)
     if header is None and (found or names):
         # Where the names are not found, taking the first row for the header shows the user what is there instead.
@@ -120,33 +128,53 @@ def assemble(name: str, rows: list[Row], names: set[str], header: bool | None) -
     if not (found and header):
         position, guessed = guess_header(rows)
         header = guessed if header is None else header
-    top, body = rows[position][1], rows[position + bool(header) :]
+    return position, bool(header)
+
+
+def assemble(name: str, pieces: Iterator[Piece[Row]], names: set[str], header: bool | None) -> Iterator[Table]:
+    """A table of each piece. Without a header, the columns are named `column1`, `column2` and so on."""
+    first = next((piece for piece in pieces if any(_filled(cells) for _, cells in piece.items)), None)
+    if first is None:
+        raise AtcError(f"{name} is empty.")
+    position, header = _find_header(name, first.items, names, header)
+    top = first.items[position][1]
     columns = [cell.strip() for cell in top] if header else [f"column{n + 1}" for n in range(len(top))]
-    # A column without a name stays only if it holds something.
-    last = len(columns) - 1
-    while last and not columns[last] and not any(cells[last].strip() for _, cells in body if len(cells) == len(top)):
-        last -= 1
-    del columns[last + 1 :]
-    width = len(columns)
-    needed = max((index + 1 for index in range(width) if normal(columns[index]) in names), default=0)
-    table = Table(name, None, columns, [], [])
-    if not header:
-        table.notices.append(f"{name} has no header, so its columns are called {', '.join(columns)}.")
-    for line, cells in body:
-        # Files pasted together repeat their header.
-        if header and width > 1 and cells == top:
-            continue
-        # With no expected column in the header, the missing column is the better message.
-        if len(cells) != width and (needed or not names) and (len(cells) < needed or _filled(cells[width:])):
-            raise AtcError(
-                f"{name}, line {line}: this row has {len(cells)} cells, but the {'header' if header else 'first'} has "
-                f"{width}. Put quotes around a cell that holds the separator or a line break, and remove any footer."
-            )
-        table.rows.append(cells if len(cells) == width else cells[:width] + [""] * (width - len(cells)))
-        table.lines.append(line)
-    if not table.rows:
-        raise AtcError(f"{name} has no rows under its header.")
-    if _is_totals(table.rows[-1], table.rows[:-1]):
-        table.rows.pop()
-        table.notices.append(f"{name}, line {table.lines.pop()}: this row of totals is left out.")
-    return table
+    notices = [f"{name} has no header, so its columns are called {', '.join(columns)}."] * (not header)
+    needed = max((index + 1 for index, column in enumerate(columns) if normal(column) in names), default=0)
+    width = max((index + 1 for index, column in enumerate(columns) if column), default=1)
+    count, sums, held = 0, defaultdict[int, float](float), list[Row]()
+    for body, _, last in chain([first._replace(items=first.items[position + header :])], pieces):
+        body = held + body
+        # A column without a name stays only if it holds something.
+        if width < len(top):
+            full = [cells for _, cells in body if len(cells) == len(top)]
+            width = next((n for n in range(len(top), width, -1) if any(row[n - 1].strip() for row in full)), width)
+        refuse_wide(name, len(body), width)
+        # Only the file's very last row can be its totals.
+        held = [body.pop()] if body and not last and _says_total(body[-1][1]) else []
+        table = Table(name, None, columns[:width], [], [], notices)
+        for line, cells in body:
+            # Files pasted together repeat their header.
+            if cells == top and header and width > 1:
+                continue
+            if len(cells) != width:
+                # With no expected column in the header, the missing column is the better message.
+                if (needed or not names) and (len(cells) < needed or _filled(cells[width:])):
+                    raise AtcError(
+                        f"{name}, line {line}: this row has {len(cells)} cells, but the "
+                        f"{'header' if header else 'first'} has {width}. Put quotes around a cell that holds the "
+                        "separator or a line break, and remove any footer."
+                    )
+                cells = cells[:width] + [""] * (width - len(cells))
+            table.rows.append(cells)
+            table.lines.append(line)
+        count += len(table.rows)
+        if not last:
+            for index, column in enumerate(zip(*table.rows, strict=True)):
+                sums[index] += _sum(column)
+        elif not count:
+            raise AtcError(f"{name} has no rows under its header.")
+        elif table.rows and _says_total(table.rows[-1]) and _adds_up(table.rows[-1], table.rows[:-1], sums):
+            table.rows.pop()
+            notices.append(f"{name}, line {table.lines.pop()}: this row of totals is left out.")
+        yield table.within_limits()

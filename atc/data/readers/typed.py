@@ -1,19 +1,21 @@
-"""Sources whose cells have types: JSON, Parquet, workbooks and data frames."""
+"""Cells that have types, as in JSON, Parquet, workbooks and data frames, become text."""
 
-import io
 import json
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any
 
-from atc.data.readers.layout import named_header
-from atc.data.table import Row, Table, normal, refuse_large
-from atc.errors import AtcError, suggest
+from atc.data.readers import pieces
+from atc.data.table import Table, refuse_large, refuse_wide
+from atc.errors import AtcError
 
 _MOST_KEYS = 500
+_PARQUET_ROWS = 256
 
 
 def cell_text(value: Any) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if not isinstance(value, str):
         value = value.tolist() if hasattr(value, "tolist") else value
         if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -45,79 +47,54 @@ def _flat(columns: Mapping[Any, Sequence[Any]], depth: int = 4) -> dict[Any, Seq
 def column_table(name: str, columns: Mapping[Any, Sequence[Any]], lines: Sequence[int] | None = None) -> Table:
     if len({len(cells) for cells in columns.values()}) > 1:
         raise AtcError(f"The columns of {name} differ in length.")
-    columns = _flat(columns)
-    rows = [list(row) for row in zip(*([*map(cell_text, cells)] for cells in columns.values()), strict=True)]
+    try:
+        columns = _flat(columns)
+        refuse_wide(name, 1, len(columns))
+        rows = [list(row) for row in zip(*([*map(cell_text, cells)] for cells in columns.values()), strict=True)]
+    except RecursionError:
+        raise AtcError(f"{name} has a cell that is nested too deeply.") from None
     if not rows:
         raise AtcError(f"{name} has no rows.")
     names = [str(column).strip() for column in columns]
     strings = {n for n, cells in zip(names, columns.values(), strict=True) if any(isinstance(c, str) for c in cells)}
-    return Table(name, None, names, rows, list(lines or range(1, len(rows) + 1)), strings=frozenset(strings))
+    lines = list(lines or range(1, len(rows) + 1))
+    return Table(name, None, names, rows, lines, strings=frozenset(strings)).within_limits()
 
 
-def record_table(name: str, records: Sequence[Any], lines: Sequence[int] | None = None) -> Table:
+def record_table(name: str, records: Sequence[Any], lines: Sequence[int] | None = None, first: int = 1) -> Table:
+    """Records that have no `lines` are counted from `first`."""
     if all(isinstance(record, list | tuple) for record in records):
         records = [{f"column{n}": cell for n, cell in enumerate(record, 1)} for record in records]
     for number, record in enumerate(records):
         if not isinstance(record, Mapping):
-            place = f"line {lines[number]}" if lines else f"item {number + 1}"
+            place = f"line {lines[number]}" if lines else f"item {first + number}"
             raise AtcError(f'{name}, {place}: a row must be an object, such as {{"text": "...", "label": "..."}}.')
     columns = dict.fromkeys(column for record in records for column in record)
-    return column_table(name, {column: [record.get(column) for record in records] for column in columns}, lines)
+    refuse_wide(name, len(records), len(columns))
+    cells = {column: [record.get(column) for record in records] for column in columns}
+    return column_table(name, cells, lines or range(first, first + len(records)))
 
 
-def json_table(name: str, text: str) -> Table:
-    """JSON Lines; or one document with a list of rows, or with columns as pandas writes them."""
-    try:
-        try:
-            document = json.loads(text, strict=False)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-            return _json_lines(name, text)
-    except json.JSONDecodeError as error:
-        raise AtcError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
-    except (RecursionError, ValueError) as error:
-        raise AtcError(f"{name} cannot be read as JSON: {error}") from None
-    if not isinstance(document, dict):
-        return record_table(name, document if isinstance(document, list) else [document])
-    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return record_table(name, [dict(zip(document["columns"], row, strict=False)) for row in document["data"]])
-    values = list(document.values())
-    tables = [
-        key for key, value in document.items() if value and isinstance(value, list) and isinstance(value[0], dict)
-    ]
-    if len(tables) > 1:
-        raise AtcError(f"{name} holds several tables: {', '.join(tables)}. Save each as a file of its own.")
-    if tables:
-        return record_table(name, document[tables[0]])
-    if values and all(isinstance(value, dict) for value in values):
-        by_row = all(key.isdigit() for key in document) and not all(key.isdigit() for key in values[0])
-        keys = dict.fromkeys(key for value in values for key in value)
-        return record_table(name, values if by_row else [{c: v.get(k) for c, v in document.items()} for k in keys])
-    is_columns = values and all(isinstance(value, list) for value in values)
-    return column_table(name, document) if is_columns else record_table(name, [document])
-
-
-def _json_lines(name: str, text: str) -> Table:
-    records = {}
-    for line, source in enumerate(io.StringIO(text, newline=""), 1):
-        if source.strip():
-            try:
-                records[line] = json.loads(source, strict=False)
-            except ValueError:
-                raise AtcError(f"{name}, line {line}: JSON Lines needs one whole object a line.") from None
-    return record_table(name, list(records.values()), list(records))
-
-
-def parquet_table(name: str, content: bytes) -> Table:
+def parquet_parts(name: str, file: IO[bytes], whole: bool) -> Iterator[Table]:
     import pyarrow
     from pyarrow import parquet
 
     try:
-        file = parquet.ParquetFile(io.BytesIO(content))
-        refuse_large(name, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
-        return column_table(name, file.read().to_pydict())
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        # By default, a row group is read at once, and one may hold the whole file.
+        reader = parquet.ParquetFile(file, buffer_size=pieces.PIECE_BYTES, pre_buffer=False)
+        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+        refuse_large(name, sum(group.total_byte_size for group in groups) * whole)
+        batches, size, rows, done = [], 0, 0, 0
+        for batch in reader.iter_batches(_PARQUET_ROWS, use_threads=False):
+            batches.append(batch)
+            refuse_large(name, size := size + batch.nbytes)
+            rows += batch.num_rows
+            if rows == reader.metadata.num_rows or (size >= pieces.PIECE_BYTES and not whole):
+                yield column_table(name, pyarrow.Table.from_batches(batches).to_pydict(), range(done + 1, rows + 1))
+                batches, size, done = [], 0, rows
+        if rows != reader.metadata.num_rows:
+            raise ValueError(f"it should have {reader.metadata.num_rows:,} rows, but has {rows:,}.")
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise AtcError(f"{name} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
 
 
@@ -134,32 +111,3 @@ def frame_table(name: str, frame: Any) -> Table:
     if isinstance(frame, Mapping):
         return column_table(name, {column: list(cells) for column, cells in frame.items()})
     return record_table(name, frame.tolist() if hasattr(frame, "tolist") else list(frame))
-
-
-def workbook_rows(name: str, content: bytes, sheet: str | None, names: set[str]) -> list[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        titles = [title for title in book.sheet_names if not sheet or normal(title) == normal(sheet)]
-        cells = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-            for title in titles
-        }
-    except CalamineError as error:
-        raise AtcError(f"{name} cannot be read as a workbook: {error}") from None
-    sheets = {
-        title: [(line, texts) for line, row in enumerate(rows, 1) if "".join(texts := [*map(cell_text, row)]).strip()]
-        for title, rows in cells.items()
-    }
-    # With no names to look for, only a sheet of one column or of a few notes can be told from a table.
-    found = {
-        title: named_header(rows, names)[0][0] if names else (len(rows[-1][1]) > 1) * (1 + (len(rows) > 5))
-        for title, rows in sheets.items()
-        if rows
-    }
-    best = [title for title in found if found[title] == max(found.values())]
-    if len(best) != 1:
-        choices = suggest(sheet or "", book.sheet_names, "Sheets")
-        raise AtcError(f"Name one sheet of {name} with --sheet, or with `sheet` in a recipe.\n{choices}")
-    return sheets[best[0]]

@@ -1,0 +1,37 @@
+"""The process of `readers.workbooks`: a workbook on standard input becomes JSON on standard output."""
+
+import io
+import json
+import sys
+from contextlib import suppress
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from atc.data.table import normal
+
+
+def _cap_memory(size: int) -> None:
+    # Windows has no such limits, and one that is lower already cannot be raised.
+    with suppress(ImportError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_AS, (size, size))
+
+
+def _book(content: bytes, wanted: str) -> dict[str, Any]:
+    book, sheets = CalamineWorkbook.from_filelike(io.BytesIO(content)), {}
+    for title in book.sheet_names:
+        if not wanted or normal(title) == normal(wanted):
+            rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            sheets[title] = [(line, row) for line, row in enumerate(rows, 1) if row.count("") < len(row)]
+    return {"titles": book.sheet_names, "sheets": sheets}
+
+
+if __name__ == "__main__":
+    _cap_memory(int(sys.argv[1]))
+    try:
+        sys.stdout.write(json.dumps(_book(sys.stdin.buffer.read(), sys.argv[2]), default=str))
+    except CalamineError as error:
+        json.dump({"error": str(error)}, sys.stdout)

@@ -13,8 +13,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from atc.api.fitting import fit
-from atc.api.trained import Plugins, as_table, load
+from atc.api.trained import Plugins, load
 from atc.data.table import MissingColumn
+from atc.deploy.inputs import as_table
 
 _UNNAMED = ["text", "second"]
 _OWN = ("columns", "random_state")

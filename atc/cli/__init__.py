@@ -23,6 +23,7 @@ from atc.cli import (
     probabilities,
     report,
     run,
+    serve,
 )
 from atc.errors import AtcError
 
@@ -36,6 +37,7 @@ for command in (
     audit.audit,
     explain.explain,
     predict.predict,
+    serve.serve,
     evaluate.evaluate,
     export.export,
     probabilities.probabilities,

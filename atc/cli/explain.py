@@ -26,21 +26,22 @@ def explain(
 
     from atc.data.readers.typed import record_table
     from atc.deploy import explanation
+    from atc.deploy.inputs import as_dialogue
     from atc.deploy.predictor import Predictor
     from atc.report import explanations
     from atc.report.runs import Run
 
     predictor = Predictor(run, model, plugins or (), device=device)
     columns, heads = predictor.manifest.columns, predictor.heads
-    row = dict.fromkeys(columns.inputs, "0") | dict.fromkeys(columns.text, "") | {columns.text[0]: text}
+    row = dict.fromkeys(columns.text, "") | {columns.text[0]: text}
     for role, given in (("pair", pair), ("target", target), ("parse", parse), ("speaker", speaker or None)):
         if column := getattr(columns, role):
             if given is None and role in ("pair", "target"):
                 raise AtcError(f'This run also reads "{column}". Give it with --{role}.')
-            row |= {} if given is None and role == "parse" else {column: given or ""}
+            row |= {} if given is None else {column: given}
         elif given is not None:
             raise AtcError(f"This run reads no {role}, so leave out --{role}.")
-    table = replace(record_table("the text", [row]), from_arguments=True)
+    table = replace(as_dialogue(record_table("the text", [row]), columns), from_arguments=True)
     found = explanation.explain(predictor, predictor.dataset(table).corpus, occlude=occlude)
     shown = explanations.shown_heads(heads, found, head)
     if as_json:

@@ -1,0 +1,1 @@
+"""A run or a bundle behind HTTP. Needs the extra `serve`."""

@@ -1,0 +1,185 @@
+"""The endpoints."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+
+import atc
+from atc.data.dataset import Dataset
+from atc.data.table import normal
+from atc.deploy.answers import Answers
+from atc.deploy.explanation import explain
+from atc.deploy.inputs import input_table
+from atc.deploy.predictor import Prediction, Predictor
+from atc.errors import AtcError, suggest
+from atc.report import explanations
+from atc.report.sheet import printable
+from atc.server import messages
+from atc.server.batching import Batcher
+from atc.server.guard import Guard, Refusal, json_response
+from atc.server.settings import EXPLAINED_CHARACTERS, Settings
+
+_PAGE = {"/": ("page.html", "html"), "/page.js": ("page.js", "javascript"), "/page.css": ("page.css", "css")}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    status: {"model": messages.Problem, "description": cause}
+    for status, cause in {
+        400: "The host name is not allowed, or the body cannot be read",
+        401: "The token is missing or wrong",
+        408: "The body came too slowly",
+        413: "The body, its rows or its text are over their limit",
+        415: "The body is not declared as JSON",
+        422: "The request does not fit the model",
+        500: "The model failed on this request",
+        503: "The queue is full",
+    }.items()
+}
+_ROLES = ("pair", "target", "start", "end", "parse", "dialogue", "speaker", "order")
+_REQUIRED = ("text", "pair", "target")
+
+
+@contextmanager
+def _bad_request() -> Iterator[None]:
+    try:
+        yield
+    except AtcError as error:
+        raise Refusal(422, str(error).replace("the request, line ", "the request, row ", 1)) from None
+
+
+@contextmanager
+def _model_failure() -> Iterator[None]:
+    """The cause may name the server's files, or quote a plugin's code, so it goes to the log."""
+    try:
+        yield
+    except AtcError as error:
+        logging.getLogger("uvicorn.error").error("\n".join(map(printable, str(error).split("\n"))))
+        raise Refusal(500, "The model failed on this request. The server's log has the cause.") from None
+
+
+def _only(**given: Any) -> Any:
+    if len(found := [value for value in given.values() if value is not None]) != 1:
+        raise Refusal(422, f"Give exactly one of {', '.join(given)}.")
+    return found[0]
+
+
+class Endpoints:
+    def __init__(self, predictor: Predictor, settings: Settings) -> None:
+        self._predictor, self._settings, self._columns = predictor, settings, predictor.manifest.columns
+        self._answers, self._batcher = Answers(predictor.heads), Batcher(predictor.predict, settings.batch_size)
+        self._roles = dict.fromkeys(self._columns.text, "text")
+        self._roles |= {column: role for role in _ROLES if (column := getattr(self._columns, role))}
+        self._spelled = {normal(column): column for column in self._roles}
+
+    def _row(self, number: int, row: str | messages.Row) -> messages.Row:
+        """Its cells that the model reads. Other rows having a text must not hide that this one lacks it."""
+        if isinstance(row, str):
+            row = {self._columns.text[0]: row}
+        cells = {c: v for key, v in row.items() if (c := key if key in self._roles else self._spelled.get(normal(key)))}
+        for column, role in self._roles.items():
+            if role in _REQUIRED and column not in cells:
+                hint = suggest(column, [*row][:100], "It has")
+                raise AtcError(f'Row {number} has no "{column}". A row has {", ".join(self._columns.inputs)}.\n{hint}')
+            if isinstance(cells.get(column), dict):
+                raise AtcError(f'Row {number}: "{column}" is an object, but must be a text or a number.')
+        return cells
+
+    def _dataset(self, rows: list[Any], dialogue: bool = False) -> Dataset:
+        rows = [self._row(number, row) for number, row in enumerate(rows, 1)]
+        return self._predictor.dataset(input_table("the request", rows, self._columns, dialogue=dialogue))
+
+    async def predict(self, request: messages.PredictRequest) -> Response:
+        """Labels for texts or rows. A dialogue is made of the rows of one request only."""
+        rows = _only(text=request.text, texts=request.texts, rows=request.rows)
+        if not (rows := [rows] if isinstance(rows, str) else rows):
+            return json_response({"predictions": []})
+        if len(rows) > self._settings.max_rows:
+            raise Refusal(413, f"The request has {len(rows):,} rows, over the limit of {self._settings.max_rows:,}.")
+        with _bad_request():
+            cutoffs = None if request.precision is None else self._predictor.cutoffs(request.precision)
+            dataset = self._dataset(rows, request.dialogue)
+        with _model_failure():
+            found, order = await self._batcher.predict(dataset.corpus), dataset.table_order
+        found, answers = Prediction(found.proba[order], found.predicted[order]), self._answers
+        columns = {"label": answers.labels(found, cutoffs), "confidence": answers.confidences(found)}
+        if request.proba:
+            columns["proba"] = answers.probabilities(found)
+        by_row = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return json_response({"predictions": by_row})
+
+    async def explain(self, request: messages.ExplainRequest) -> Response:
+        """The words behind one prediction."""
+        with _bad_request():
+            corpus = self._dataset([_only(text=request.text, row=request.row)]).corpus
+        if sum(map(len, (*corpus.text, *(corpus.second or ())))) > EXPLAINED_CHARACTERS:
+            raise Refusal(413, f"The text is over the limit of {EXPLAINED_CHARACTERS:,} characters for explaining.")
+        with _model_failure():
+            found, heads = await self._batcher.alone(lambda: explain(self._predictor, corpus)), self._predictor.heads
+        with _bad_request():
+            shown = explanations.shown_heads(heads, found, request.head)
+        records = explanations.records(heads, found, shown)
+        for head, record in zip(shown, records, strict=True):
+            record["parts"] = [{"text": text, "weight": weight} for text, weight in found.shaded(head)]
+        return json_response({"explanations": records})
+
+    async def model(self) -> messages.Description:
+        """What the model reads and answers, and the server's limits."""
+        return messages.Description(
+            name=self._predictor.manifest.name,
+            model=self._predictor.model,
+            inputs=self._roles,
+            classes=self._answers.classes,
+            limits={name: getattr(self._settings, name) for name in ("max_body", "max_rows", "max_queue")},
+        )
+
+    async def health(self) -> messages.Health:
+        """The model is loaded. This answers however full the queue is, and needs no token."""
+        return messages.Health()
+
+
+async def _invalid(_: Request, error: Exception) -> Response:
+    """In one sentence, and without the input, which FastAPI's own answer repeats."""
+    assert isinstance(error, RequestValidationError)
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return json_response({"detail": f"The body is not valid JSON: {first['ctx']['error']}."}, 422)
+    return json_response({"detail": f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}."}, 422)
+
+
+async def _refused(_: Request, error: Exception) -> Response:
+    assert isinstance(error, Refusal)
+    return error.response
+
+
+def _page(name: str, kind: str) -> Callable[[], Response]:
+    content = files(__package__).joinpath(name).read_bytes()
+    return lambda: Response(content, headers=_PAGE_HEADERS, media_type=f"text/{kind}")
+
+
+def create_app(predictor: Predictor, settings: Settings) -> Guard:
+    # FastAPI's pages of documentation load their scripts from other sites.
+    app = FastAPI(title="atc", version=atc.__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(Refusal, _refused)
+    endpoints = Endpoints(predictor, settings)
+    guarded: dict[str, Any] = {"security": [{"token": []}]} if settings.token else {}
+    post = partial(app.post, responses=_REFUSALS, openapi_extra=guarded)
+    post("/predict", operation_id="predict", response_model=messages.Predictions)(endpoints.predict)
+    post("/explain", operation_id="explain", response_model=messages.Explanations)(endpoints.explain)
+    app.get("/model", operation_id="model", responses={401: _REFUSALS[401]}, openapi_extra=guarded)(endpoints.model)
+    app.get("/health", operation_id="health")(endpoints.health)
+    for path, page in _PAGE.items():
+        app.get(path, include_in_schema=False)(_page(*page))
+    if guarded:
+        # The guard checks the token before the body is read, so FastAPI only has to describe it.
+        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return Guard(app, settings)

@@ -1,3 +1,4 @@
+# The comparison of Zhao, Zhang, Li and Wang on NLPCC 2014, task 2. docs/sentiment.md says where the data comes from.
 extends: sentiment/base.yaml
 
 data:
@@ -7,7 +8,33 @@ data:
   text: text
   label: label
 
+# Each of five folds is an 80/20 split. `--set holdout=0.2` makes only one, as the paper did.
 models:
   elmo_transformer:
     folds: 5
-    params: {elmo_epochs: 5, vector_epochs: 5, validations: 0}
+    params: &pretrained {elmo_epochs: 5, vector_epochs: 5, dropout: 0.3, validations: 0}
+  elmo_mix:
+    plugin: elmo_transformer
+    folds: 5
+    params: {<<: *pretrained, elmo: mix}
+  transformer:
+    folds: 5
+    params: *pretrained
+  lstm:
+    folds: 5
+    params: {unit: words, epochs: 3, learning_rate: 6.0e-3, precision: auto, validations: 0}
+  gru: &baseline
+    folds: 5
+    params: {validations: 0}
+  textcnn: *baseline
+  lstm_cnn: *baseline
+  bilinear_cnn: *baseline
+  attention_bilstm: *baseline
+  textrcnn: *baseline
+  dpcnn: *baseline
+  cascade_forest: {folds: 5}
+  naive_bayes:
+  linear_svm: {params: {c: 0.1}}
+  nb_svm: {plugin: linear_svm, params: {bayes: true}}
+  linear: {params: {bayes: true}}
+  bert: {plugin: probe, params: {encoder: bert, head: logistic}}

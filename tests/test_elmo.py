@@ -101,7 +101,7 @@ def test_the_preset_has_the_published_size_and_the_published_ranges_are_searched
     params = PaperELMoTransformer.Params(elmo_from=saved)
     corpus, heads, _ = reviews()
     reader = PaperELMoTransformer(params, heads).network(texts_of(corpus, tmp_path)).reader
-    assert (len(reader.encoders), len(reader.decoders), reader.encoders[0].self_attn.num_heads) == (6, 6, 8)
+    assert (len(reader.encoders), len(reader.decoders), reader.encoders[0].heads) == (6, 6, 8)
     assert reader.places.shape == (128, 512) == (params.max_tokens, 2 * params.elmo_size)
     space = ELMoTransformer.Params.search_space()
     assert (space["layers"].extremes, space["max_tokens"].extremes) == ([1, 8], [64, 128, 256])

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 
 class TransformerParams(WordParams):
     learning_rate: float = atc.tuned(1e-3, 2e-4, 3e-3, log=True, gt=0, about="Peak learning rate of AdamW.")
-    epochs: int = like(WordParams, "epochs", 4)
+    epochs: int = like(WordParams, "epochs", 5)
     batch_size: int = like(WordParams, "batch_size", 32)
     dropout: float = like(WordParams, "dropout", 0.2)
     unit: atc.Unit = atc.fixed("words", about="How Chinese is split.")
     embedding: int = like(WordParams, "embedding", 128)
     vectors: atc.TrainingFile = like(WordParams, "vectors", SKIPGRAM)
     hidden: int = atc.fixed(128, ge=2, le=2048, about="Dimensions of every layer.")
-    layers: int = atc.tuned(2, 1, 8, ge=1, le=12, about="Encoder layers, and as many decoder blocks.")
+    layers: int = atc.tuned(1, 1, 8, ge=1, le=12, about="Encoder layers, and as many decoder blocks.")
     attention_heads: int = atc.fixed(8, ge=1, about="Heads of self-attention; they share `hidden`.")
     widening: int = atc.fixed(2, ge=1, le=8, about="An encoder's feed-forward layer is this many times as wide.")
     max_tokens: int = atc.tuned(128, choices=[64, 128, 256], ge=2, le=4096, about="Tokens read of a longer text.")
@@ -64,7 +64,7 @@ class Transformer(WordModel):
     @classmethod
     def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
         tokens = sum(min(len(text) / (1.5 if texts.language == "zh" else 5), params.max_tokens) for text in texts.text)
-        return float(1 + 1.2e-5 * params.epochs * params.layers * tokens * (params.hidden / 128) ** 1.6)
+        return float(1 + 1e-5 * params.epochs * (0.7 + params.layers) * tokens * (params.hidden / 128) ** 1.6)
 
 
 class ELMoTransformer(Transformer):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 import atc
 
@@ -15,7 +15,7 @@ _KEY = "atc-elmo-1"
 
 def write_model(model: dict[str, Any], path: Path) -> None:
     about = {name: value for name, value in model.items() if name != "weights"}
-    save_file(model["weights"], path.with_suffix(".partial"), {_KEY: json.dumps(about)})
+    path.with_suffix(".partial").write_bytes(save(model["weights"], {_KEY: json.dumps(about)}))
     path.with_suffix(".partial").replace(path)
 
 

@@ -17,6 +17,29 @@ def sinusoids(steps: int, size: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[:, :size]
 
 
+class _Encoder(nn.Module):
+    """Self-attention, then a feed-forward layer, each normalised first and residual."""
+
+    def __init__(self, size: int, heads: int, inner: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.queries_keys_values = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, 3 * size))
+        self.merge = nn.Sequential(nn.Linear(size, size), Dropout(_DROPOUT))
+        self.feed = nn.Sequential(
+            nn.LayerNorm(size), nn.Linear(size, inner), nn.GELU(), nn.Linear(inner, size), Dropout(_DROPOUT)
+        )
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        parts = self.queries_keys_values(states).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        # On a CPU, the gradient of attention with small heads takes four times as long in bf16.
+        with torch.autocast(states.device.type, enabled=False):
+            queries, keys, values = parts.float() if parts.is_cpu else parts
+            read = functional.scaled_dot_product_attention(queries, keys, values, mask[:, None, None])
+        states = states + self.merge(read.transpose(1, 2).flatten(2))
+        output: Tensor = states + self.feed(states)
+        return output
+
+
 class _Decoder(nn.Module):
     """A residual feed-forward over a whole sentence, factored into one map across positions and one across channels."""
 
@@ -43,19 +66,14 @@ class TransformerReader(Reader):
         self.project = nn.Identity() if inputs == size else nn.Linear(inputs, size)
         # At their full size, positions would drown the words.
         self.register_buffer("places", 0.1 * sinusoids(steps, size), persistent=False)
-        settings: dict[str, Any] = {"dropout": 0, "activation": "gelu", "batch_first": True, "norm_first": True}
-        self.encoders = nn.ModuleList(
-            nn.TransformerEncoderLayer(size, heads, widening * size, **settings) for _ in range(depth)
-        )
-        for layer in self.encoders:
-            layer.dropout1, layer.dropout2 = Dropout(_DROPOUT), Dropout(_DROPOUT)
+        self.encoders = nn.ModuleList(_Encoder(size, heads, widening * size) for _ in range(depth))
         self.decoders = nn.ModuleList(_Decoder(steps, size) for _ in range(depth))
 
     def forward(self, vectors: Tensor, mask: Tensor, band: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
         vectors = self.project(vectors)
         states = sentence = vectors + self.places[: mask.shape[1]].to(vectors.dtype)
         for encoder in self.encoders:
-            sentence = encoder(sentence, src_key_padding_mask=~mask)
+            sentence = encoder(sentence, mask)
         for decoder in self.decoders:
             states = decoder(states, sentence, mask[..., None])
         pooled = states.masked_fill(~mask[..., None], -1e4).max(1, keepdim=True).values

@@ -1,3 +1,7 @@
+import json
+import multiprocessing
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tiny
@@ -7,6 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import atc
+from atc.plugin import check
 from atc.plugin.discovery import discover
 from atc.plugin.planted import planted
 from atc_plugins.fasttext import FastText
@@ -17,9 +22,22 @@ from atc_plugins.overlap import Overlap
 from atc_plugins.text.ngrams import TfIdf
 
 WORDS = {"embedding": 16, "hidden": 16, "layers": 1, "epochs": 2, "learning_rate": 0.02, "dropout": 0.1}
+CLASSIC = WORDS | {"learning_rate": 0.01, "dropout": 0, "validations": 0, "precision": "fp32"}
+ONE_PASS = {"epochs": 1, "learning_rate": 0.03}
+TRANSFORMER = WORDS | {"attention_heads": 2, "learning_rate": 0.01, "vector_epochs": 1, "precision": "fp32"}
 # The check makes ten fits. Random encoders need more of a push than pretrained ones.
 QUICK = {
     "lstm": WORDS,
+    "gru": CLASSIC | ONE_PASS,
+    "textcnn": CLASSIC | {"kernels": [2]},
+    "lstm_cnn": CLASSIC | {"filters": 16},
+    "textrcnn": CLASSIC,
+    "dpcnn": CLASSIC | {"layers": 2},
+    "bilinear_cnn": CLASSIC | {"kernels": [2], "character_embedding": 8, "factors": 8},
+    "attention_bilstm": CLASSIC | {"character_embedding": 8, "characters": 2, "tag_size": 4} | ONE_PASS,
+    "cascade_forest": {"trees": 3, "inner_folds": 2, "levels": 2, "topics": 16},
+    "transformer": TRANSFORMER,
+    "elmo_transformer": TRANSFORMER | {"embedding": 0, "elmo_size": 16, "elmo_epochs": 1, "elmo": "mix", "epochs": 3},
     "bisru": WORDS,
     "gcae": WORDS | {"filters": 32, "characters": 0, "epochs": 3, "learning_rate": 0.01},
     "syntax_attention": WORDS | {"characters": 0},
@@ -29,11 +47,27 @@ QUICK = {
 }
 
 
+@pytest.fixture
+def _warm_reload(monkeypatch):
+    """The check reloads a model in a new process. Copied from one that has only imported, it starts seconds sooner."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["__main__", "atc.plugin.check", "scipy.sparse", "torch"])
+
+    def run(command, input, **_):
+        process = context.Process(target=check._reload, args=json.loads(input))
+        process.start()
+        process.join()
+        return SimpleNamespace(returncode=process.exitcode, stderr="Reloading failed.")
+
+    monkeypatch.setattr(check, "subprocess", SimpleNamespace(run=run))
+
+
+@pytest.mark.usefixtures("_warm_reload")
 @pytest.mark.parametrize(
     ("name", "params"),
-    # `overlap` reads pairs only, and most of the checks give it single texts.
-    [(name, {}) for name in discover().models if name != "overlap"]
-    + [("probe", {"head": "ridge"}), ("probe", {"head": "relu"})],
+    # `overlap` reads pairs only, and most of the checks give it single texts. The other differs in its defaults only.
+    [(name, {}) for name in discover().models if name not in ("overlap", "elmo_transformer_paper")]
+    + [("probe", {"head": "ridge"}), ("probe", {"head": "relu"}), ("linear_svm", {"bayes": True})],
 )
 def test_every_built_in_keeps_the_contract(tmp_path, name, params):
     model = discover().model(name)

@@ -4,10 +4,14 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
+import psutil
+import pytest
 import warm
 from ruamel.yaml import YAML
 
@@ -60,6 +64,36 @@ class Counting(atc.Model):
 def atc_models():
     return [Counting]
 """
+# The first fit to find a file `trap` beside its plugin starts a child, and hangs in C without letting its other threads run.
+TRAPPED = """
+    def fit(self, texts, labels, dev):
+        import ctypes, subprocess
+        here = Path(__file__).parent
+        try:
+            (here / "trap").unlink()
+        except FileNotFoundError:
+            return self.learn(texts, labels)
+        (here / f"hanging {os.getpid()} {subprocess.Popen(['sleep', '600']).pid}").touch()
+        ctypes.PyDLL(None).sleep(600)
+"""
+# Its fits claim the GPU that they see, and wait until two have been in use at once.
+ON_GPU = """
+    @classmethod
+    def choose_device(cls, requested):
+        return "cuda"
+
+    def fit(self, texts, labels, dev):
+        here, gpu = Path(__file__).parent, os.environ["CUDA_VISIBLE_DEVICES"]
+        (claim := here / f"claim {gpu}").touch(exist_ok=False)
+        while not (here / "both").exists():
+            if len(list(here.glob("claim *"))) == 2:
+                (here / "both").touch()
+            time.sleep(0.01)
+        print("on GPU", gpu)
+        time.sleep(0.1)
+        claim.unlink()
+        self.learn(texts, labels)
+"""
 
 
 def dialogues(scenes, seed):
@@ -91,6 +125,36 @@ def parse_csv(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def same_results(first, second):
+    return all(
+        a.proba.keys() == b.proba.keys() and all(np.array_equal(a.proba[name], b.proba[name]) for name in a.proba)
+        for a, b in ((first.oof, second.oof), (first.test, second.test))
+    )
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def private_mount(folder, size):
+    """What to put before a command, so that for it alone `folder` is an empty disk of that size."""
+    script = f'mount -t tmpfs -o size={size} none "$0" && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(folder)]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    return prefix
+
+
 class Project:
     def __init__(self, path):
         self.path = path
@@ -113,6 +177,13 @@ class Project:
     def plugin(self, name, body=""):
         (self / f"{name}.py").write_text(COUNTING.format(name=name, body=body), "utf-8")
 
+    def hanging(self):
+        """Wait for a `TRAPPED` fit. Returns its process and its child."""
+        wait_for(lambda: any(self.path.glob("hanging *")))
+        [file] = self.path.glob("hanging *")
+        file.unlink()
+        return [*map(int, file.name.split()[1:])]
+
     def start(self, *arguments, **environment):
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "atc", *map(str, arguments)],
@@ -123,19 +194,20 @@ class Project:
             encoding="utf-8",
         )
 
+    def background(self, *arguments, **environment):
+        """Like `start`, but only a `PYTHON...` variable makes it pay for an interpreter of its own."""
+        if not forks.AVAILABLE or any(name.startswith("PYTHON") for name in environment):
+            return self.start(*arguments, **environment)
+        return warm.Command(["atc", *arguments], self.path, os.environ | {"COLUMNS": "80"} | environment)
+
     def atc(self, *arguments, status=0, **environment):
-        """Run a command to its end. Only a `PYTHON...` variable makes it start an interpreter of its own."""
-        if forks.AVAILABLE and not any(name.startswith("PYTHON") for name in environment):
-            done = warm.run([*map(str, arguments)], self.path, os.environ | {"COLUMNS": "80"} | environment)
-        else:
-            process = self.start(*arguments, **environment)
-            try:
-                printed = process.communicate(timeout=warm.SECONDS)
-            finally:
-                process.kill()
-            done = subprocess.CompletedProcess(arguments, process.returncode, *printed)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
+        process = self.background(*arguments, **environment)
+        try:
+            stdout, stderr = process.communicate(timeout=warm.SECONDS)
+        finally:
+            process.kill()
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     def refusal(self, *arguments, **environment):
         """The message of a command that must stop without a traceback."""

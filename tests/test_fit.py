@@ -62,7 +62,7 @@ def test_a_larger_budget_takes_a_larger_size_and_keeps_finished_work(project):
 def test_ctrl_c_keeps_the_models_that_have_finished(reviews):
     waiting = "    def fit(self, texts, labels, dev):\n        Path('waiting').touch()\n        time.sleep(600)\n"
     reviews.plugin("slow", PRICED.format(1) + waiting)
-    process = reviews.start(
+    process = reviews.background(
         "fit", "reviews.csv", "--plugin", "slow.py", "--models", "naive_bayes,slow", "--workers", "1"
     )
     try:

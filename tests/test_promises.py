@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 import tiny
-from project import COLUMNS, dialogues, parse_csv
+from project import COLUMNS, dialogues, parse_csv, same_results, wait_for
 
 from atc.run.folder import RunFolder
 
@@ -22,20 +22,6 @@ GATED = """
                 time.sleep(0.05)
         self.learn(texts, labels)
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def same_results(first, second):
-    return all(
-        a.proba.keys() == b.proba.keys() and all(np.array_equal(a.proba[name], b.proba[name]) for name in a.proba)
-        for a, b in ((first.oof, second.oof), (first.test, second.test))
-    )
 
 
 def every_model(project, precision="auto"):
@@ -115,7 +101,7 @@ def test_a_killed_run_resumes_to_the_same_result_and_holds_its_lock_until_then(p
     project.recipe(plugins=["gated.py"], models=["gated", "linear"], tuning={"trials": 6})
     project.atc("run", "recipe.yaml", "--out", "whole", "--workers", "1")
     (project / "gate").touch()
-    process = project.start("run", "recipe.yaml", "--workers", "3")
+    process = project.background("run", "recipe.yaml", "--workers", "3")
     wait_for(lambda: (project / "waiting").exists() and (project / "runs/recipe/status.json").exists())
     assert "Another atc is running" in project.refusal("run", "recipe.yaml")
     assert "gated" in project.atc("leaderboard", "runs/recipe").stderr
@@ -134,9 +120,9 @@ def test_watching_follows_a_run_to_its_leaderboard(project):
     project.plugin("gated", GATED)
     project.recipe(plugins=["gated.py"], models=["gated"], folds=6)
     (project / "gate").touch()
-    run = project.start("run", "recipe.yaml")
+    run = project.background("run", "recipe.yaml")
     wait_for((project / "runs/recipe/status.json").exists)
-    watcher = project.start("leaderboard", "runs/recipe", "--watch", "--json")
+    watcher = project.background("leaderboard", "runs/recipe", "--watch", "--json")
     time.sleep(1.5)
     assert watcher.poll() is None
     (project / "gate").unlink()

@@ -103,10 +103,18 @@ def fit(
     seed: int | None = None,
     workers: int | None = None,
     device: str = "auto",
+    cluster: str | None = None,
     verbose: bool = True,
 ) -> Trained:
     """`atc fit` for a path or a data frame. Interrupted, it returns what has finished."""
-    options = Options(None, names(models) if isinstance(models, str) else models, as_plugins(plugins), workers, device)
+    options = Options(
+        None,
+        names(models) if isinstance(models, str) else models,
+        as_plugins(plugins),
+        workers,
+        device,
+        cluster=cluster,
+    )
     progress = _FrameProgress(quiet=not verbose)
     with tempfile.TemporaryDirectory() as scratch, progress:
         copied = progress.copied

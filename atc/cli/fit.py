@@ -40,9 +40,10 @@ def fit(
     seed: Annotated[int | None, typer.Option(help="Decides folds, trials and initial weights.")] = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
+    cluster: options.Cluster = None,
 ) -> None:
     """Fit a table without a recipe, inside a time budget. A larger budget continues the work."""
-    started = begin()
+    started = begin(cluster)
     from atc.auto.fitting import Fitting, Request
     from atc.report.progress import Progress
     from atc.run.runner import Options
@@ -57,6 +58,7 @@ def fit(
         {"metric": metric, "time_budget": time_budget, "seed": seed},
     )
     progress = Progress()
-    fitting = Fitting(request, out, Options(None, names(models), plugin or (), workers, device, started), progress)
+    how = Options(None, names(models), plugin or (), workers, device, started, cluster=cluster)
+    fitting = Fitting(request, out, how, progress)
     with showing_the_result(fitting.folder, advise=True), progress:
         fitting.run()

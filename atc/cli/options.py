@@ -28,6 +28,7 @@ AddedPlugins = Annotated[
 Models = Annotated[str | None, typer.Option(metavar="A,B", help="Train these models only.")]
 OutFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder; else runs/<name>.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="Processes; else one a core, up to 8.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")]
 Device = Annotated[str, typer.Option(callback=_device, help="auto, cpu, cuda or mps.")]
 ModelName = Annotated[str, typer.Option("--model", metavar="NAME", help="A row of the leaderboard.")]
 OutputFile = Annotated[

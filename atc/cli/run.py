@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from atc.cli.options import AddedPlugins, Device, Models, OutFolder, Workers
+from atc.cli.options import AddedPlugins, Cluster, Device, Models, OutFolder, Workers
 from atc.cli.training import begin, showing_the_result
 from atc.plugin.listing import names
 
@@ -21,9 +21,10 @@ def run(
     seed: Annotated[int | None, typer.Option(help="Replace the recipe's seed.")] = None,
     workers: Workers = None,
     device: Device = "auto",
+    cluster: Cluster = None,
 ) -> None:
     """Train, tune and stack a recipe's models. The same command again resumes."""
-    started = begin()
+    started = begin(cluster)
     from atc.recipe.load import load_recipe
     from atc.report.progress import Progress
     from atc.run.folder import RunFolder
@@ -32,5 +33,6 @@ def run(
     shortcuts = [f"{key}={value}" for key, value in (("seed", seed), ("time_budget", time_budget)) if value is not None]
     loaded = load_recipe(recipe, [*(settings or ()), *shortcuts])
     folder = RunFolder(out or Path("runs", loaded.name))
+    options = Options(data_dir, names(models), plugin or (), workers, device, started, cluster=cluster)
     with showing_the_result(folder), Progress() as progress:
-        run_recipe(loaded, folder, Options(data_dir, names(models), plugin or (), workers, device, started), progress)
+        run_recipe(loaded, folder, options, progress)

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from atc.run.folder import RunFolder
 
 
-def begin() -> float:
+def begin(cluster: str | None) -> float:
     """Let the workers' imports run beside this process's own, and return when it started."""
     from atc.run.forks import worker_server
 
-    worker_server()
+    if not cluster:
+        worker_server()
     # So far the process has only imported modules, so its processor time is about its age.
     return time.monotonic() - time.process_time()
 

@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import shutil
 import threading
 import time
@@ -20,8 +21,9 @@ from pydantic import BaseModel
 from atc.data.texts import Corpus, Texts, Window
 from atc.errors import AtcError
 from atc.plugin.features import Feature, Work
+from atc.plugin.seals import discard, sealed, whole
 from atc.plugin.source import code_digest, core_digest, digest
-from atc.plugin.state import PARTIAL, building, folder_bytes, load_state, save_state
+from atc.plugin.state import folder_bytes, load_state, save_state
 
 
 class Usage(BaseModel):
@@ -41,7 +43,7 @@ def state_folder(fitted: Path, states: Mapping[str, str], feature: Feature) -> P
     folder = fitted / Path(states.get(feature.identity, "absent")).name
     if not folder.is_dir():
         raise AtcError(f"The run has no fitted {type(feature).__name__}. Was the plugin changed since?")
-    return folder
+    return whole(folder)
 
 
 @dataclass
@@ -81,16 +83,21 @@ class FeatureStore:
         if size > shutil.disk_usage(folder).free:
             raise OSError(errno.ENOSPC, f"{size / 1e9:.2f} GB of features do not fit on the disk")
         path = folder / f"large{len(list(folder.iterdir()))}.npy"
-        return np.lib.format.open_memmap(path.resolve(), "w+", dtype, shape)
+        array = np.lib.format.open_memmap(path.resolve(), "w+", dtype, shape)
+        if hasattr(os, "posix_fallocate"):
+            # Or another job could take the space meanwhile.
+            with path.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+        return array
 
     def _make_room(self, size: int, corpus: Corpus) -> None:
         """Keep the cache under its cap by dropping values of other texts, such as earlier trials', oldest first."""
         used = folder_bytes(self.cache)
         others = [path for path in self.cache.glob("[!.]*-*.*") if path.suffix != f".{corpus.digest[:8]}"]
         for path in sorted(others, key=lambda path: path.stat().st_mtime) if used + size > self.cap_bytes else ():
-            freed, doomed = folder_bytes(path), path.with_name(PARTIAL + path.name)
+            freed = folder_bytes(path)
             with suppress(OSError):
-                shutil.rmtree(path.rename(doomed))
+                discard(path)
                 used -= freed
             if used + size <= self.cap_bytes:
                 return
@@ -115,7 +122,7 @@ class FeatureStore:
 
     def _load(self, folder: Path) -> Mapping[str, Any]:
         if folder not in self._loaded:
-            usage = Usage.model_validate_json((folder / "usage.json").read_bytes())
+            usage = Usage.model_validate_json((whole(folder) / "usage.json").read_bytes())
             self._loaded[folder] = load_state(folder), usage
         values, usage = self._loaded[folder]
         self.usage.add(usage)
@@ -140,7 +147,7 @@ class FeatureStore:
         threads = self.threads if feature.parallel else 1
         outer, self.usage = self.usage, Usage()
         try:
-            with building(folder) as place:
+            with sealed(folder) as place:
                 allocate = partial(self._allocate, place, corpus)
                 kept = self.fitted.with_name("pretrained") / folder.name if folder.parent == self.fitted else None
                 work = Work(threads, self.device, allocate, lambda one: self.values_folder(one, corpus).exists(), kept)

@@ -13,6 +13,7 @@ from atc.data.texts import Corpus, Rows
 from atc.ensemble.bootstrap import interval
 from atc.ensemble.metrics import BUILT_IN, Metric, Scores, find_metric
 from atc.errors import AtcError, suggest
+from atc.plugin.seals import whole
 from atc.plugin.state import load_state
 from atc.report.sheet import shortened
 from atc.run.folder import RunFolder
@@ -44,7 +45,7 @@ class Run:
     @cached_property
     def training(self) -> Mapping[str, Any]:
         """The corpus `rows` that have `labels`, held out or not."""
-        return load_state(self.folder / "data" / Path(self.manifest.data).name)
+        return load_state(whole(self.folder / "data" / Path(self.manifest.data).name))
 
     @cached_property
     def corpus_rows(self) -> Rows:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,6 @@ class Shared:
     """What all the models of one command share."""
 
     pool: Pool
-    accelerator: asyncio.Lock = field(default_factory=asyncio.Lock)
     features: dict[str, "asyncio.Task[Any]"] = field(default_factory=dict)
     declared: dict[str, tuple["Dispatcher", Compute, FeatureNeed]] = field(default_factory=dict)
 
@@ -61,7 +60,6 @@ class Shared:
         for task in self.features.values():
             task.cancel()
         await asyncio.gather(*self.features.values(), return_exceptions=True)
-        await self.pool.close()
 
 
 class Dispatcher:
@@ -76,6 +74,8 @@ class Dispatcher:
         self.code = digest(self._plugin_code, core_digest(*_FITTING_CODE))
         self.rank = 0.0
         """Models of lower rank get the cores first, so that cheap ones finish early."""
+        # A survey may time the GPU, and only a host that has one can tell that the model would use it.
+        self._may_use_gpu = model.defines("choose_device") or model.defines("features")
         self._surveys: dict[str, asyncio.Task[Estimate]] = {}
 
     async def _run(
@@ -83,9 +83,8 @@ class Dispatcher:
     ) -> dict[str, Any]:
         runtime = "" if isinstance(job, Prepare | Fetch) else self.model.runtime
         priority = -1 if not stage else self.rank if rank is None else rank
-        async with nullcontext() if device == "cpu" else self.shared.accelerator:
-            with self.track.job(stage, cost, getattr(job, "threads", 1)) as progress:
-                return await self.shared.pool.run(job, runtime, priority, progress)
+        with self.track.job(stage, cost, getattr(job, "threads", 1)) as progress:
+            return await self.shared.pool.run(job, runtime, priority, device, progress)
 
     async def prepare(self, setup: Setup, language: str) -> Setup:
         """Let the plugin fetch what it needs and settle its parameters."""
@@ -100,15 +99,17 @@ class Dispatcher:
     async def rehearse(self, setup: Setup, scope: Training, size: int) -> float:
         """The seconds that one fold takes, by a timed sample."""
         folds = self.batches(setup, range(scope.scheme.parts))[0]
-        return float(
-            (await self._run(Rehearse(setup=setup, scope=scope, folds=folds, size=size)))["seconds"] / len(folds)
-        )
+        job = Rehearse(setup=setup, scope=scope, folds=folds, size=size)
+        return float((await self._run(job, device=(await self.survey(setup, scope)).device))["seconds"] / len(folds))
 
     async def survey(self, setup: Setup, scope: Training | Unseen) -> Estimate:
         """What a fit costs and which features it needs."""
 
         async def ask() -> Estimate:
-            return Estimate(**await self._run(Survey(setup=setup, scope=scope)))
+            device = "cuda" if self._may_use_gpu and self.shared.pool.has_gpus else "cpu"
+            estimate = Estimate(**await self._run(Survey(setup=setup, scope=scope), device=device))
+            self._may_use_gpu = {estimate.device, *(need.device for need in estimate.features)} != {"cpu"}
+            return estimate
 
         key = digest(setup, scope)
         if key not in self._surveys:
@@ -127,7 +128,7 @@ class Dispatcher:
     def declare(self, setup: Setup, scope: Training | Unseen, estimate: Estimate) -> None:
         for index, need in enumerate(estimate.features):
             if not self.is_paid(need):
-                threads = self.shared.pool.size if need.parallel else 1
+                threads = self.shared.pool.width(need.device) if need.parallel else 1
                 job = Compute(setup=setup, scope=scope, index=index, threads=threads)
                 self.shared.declared[need.folder] = (self, job, need)
                 self.track.left["features"] = self.track.left.get("features", 0) + need.cost
@@ -179,7 +180,10 @@ class Dispatcher:
         async def one(job: Fit) -> FitReport:
             if not job.out.exists():
                 estimate = await self._ready(job.setup, job.scope)
-                await self._run(job, "folds" if job.keep else "tuning", estimate.cost * len(job.folds), estimate.device)
+                stage = "folds" if job.keep else "tuning"
+                done = await self._run(job, stage, estimate.cost * len(job.folds), estimate.device)
+                # Features that were computed on first use say nothing about how slow the next folds will be.
+                self.track.spent = max(0, self.track.spent - done["feature_seconds"])
             return FitReport.read(job.out)
 
         return await together(map(one, jobs))

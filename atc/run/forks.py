@@ -45,7 +45,7 @@ class Server:
         with theirs:
             self.process = subprocess.Popen(
                 [*PYTHON, __name__, module],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env={**environment, **WORKER_ENVIRONMENT},

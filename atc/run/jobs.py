@@ -19,8 +19,9 @@ from atc.plugin.discovery import Registry, discover, unpack_classes
 from atc.plugin.fitting import fit_splits
 from atc.plugin.model import Model, checked_predict
 from atc.plugin.params import borrowed
-from atc.plugin.source import code_digest
-from atc.plugin.state import building, load_state
+from atc.plugin.seals import sealed, whole
+from atc.plugin.source import CORE, code_digest, core_digest
+from atc.plugin.state import load_state
 from atc.plugin.store import FeatureStore, Usage
 from atc.run.manifest import Setup
 
@@ -36,6 +37,7 @@ class Site(BaseModel, frozen=True):
     cap_bytes: float
     classes: str = ""
     borrowed: dict[str, str] = {}
+    on_cluster: bool = False
 
 
 class Training(BaseModel, frozen=True):
@@ -67,7 +69,7 @@ class FitReport(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "FitReport":
-        return cls.model_validate_json((folder / "fit.json").read_bytes())
+        return cls.model_validate_json((whole(folder) / "fit.json").read_bytes())
 
 
 def saved_models(kind: type[Model], params: Any, heads: Heads, device: str, fit: Path) -> Iterator[Model]:
@@ -122,6 +124,26 @@ def read_corpus(path: Path) -> Corpus:
 def _rendered(corpus: Corpus, rows: bytes, form: Any, window: Window) -> Corpus:
     no_features: Any = None
     return Texts(corpus, np.frombuffer(rows, np.int64), window, no_features).rendered(form)
+
+
+def own_digest() -> str:
+    return core_digest(*sorted(file.relative_to(CORE).as_posix() for file in CORE.rglob("*.py")))
+
+
+class Inspect(BaseModel):
+    """Which code a worker has."""
+
+    job: Literal["inspect"] = "inspect"
+    plugins: list[str]
+
+    def execute(self, site: Site) -> dict[str, Any]:
+        registry = _registry(site.plugin_files, site.classes)
+        models = {name: registry.models[name] for name in self.plugins if name in registry.models}
+        return {
+            "atc": own_digest(),
+            "plugins": {name: code_digest(model, site.classes) for name, model in models.items()},
+            "broken": "".join(f"; {package} did not load: {cause}" for package, cause in registry.broken.items()),
+        }
 
 
 class _Job(BaseModel):
@@ -267,7 +289,7 @@ class Fit(_FoldsJob):
             return time.perf_counter() - started - rows.store.seconds
 
         fitted = self.fitted(site, rows, np.arange(len(rows.folds)))
-        with building(self.out) as partial:
+        with sealed(self.out) as partial:
             seconds_a_row = 0.0
             for fold, (model, held) in zip(self.folds, fitted, strict=True):
                 before = clock()
@@ -286,7 +308,7 @@ class Fit(_FoldsJob):
                 doubted=[(int(rows.origins[row]), head) for model, _ in fitted for row, head in model.doubted],
             )
             (partial / "fit.json").write_text(report.model_dump_json(), "utf-8")
-        return {}
+        return {"feature_seconds": rows.store.seconds}
 
 
 class Predict(_TextJob):
@@ -302,14 +324,20 @@ class Predict(_TextJob):
         total = np.zeros((len(texts), Heads(site.heads).width))
         for model in models:
             total += checked_predict(model, texts)
-        with building(self.out) as partial:
+        with sealed(self.out) as partial:
             np.save(partial / "proba.npy", (total / len(FitReport.read(folder).folds)).astype(np.float32))
         return {}
 
 
-Job = Prepare | Fetch | Survey | Compute | Rehearse | Fit | Predict
+Job = Inspect | Prepare | Fetch | Survey | Compute | Rehearse | Fit | Predict
 
 
 class Order(BaseModel):
     site: Site
     job: Annotated[Job, Field(discriminator="job")]
+
+    def execute(self) -> dict[str, Any]:
+        if self.site.on_cluster and isinstance(self.job, Compute | Fit | Predict):
+            # The download that the runner asked for went to one machine only.
+            Fetch(setup=self.job.setup).execute(self.site)
+        return self.job.execute(self.site)

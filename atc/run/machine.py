@@ -10,13 +10,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from atc.run import forks
+from atc.run.gpus import VISIBLE
 
 Answer = dict[str, Any]
 Progress = Callable[[str, float], None]
 _LONGEST_LINE = 1 << 26
+
+
+class Needs(NamedTuple):
+    """A process keeps the runtime that it has loaded, and sees the GPU that it was started for."""
+
+    runtime: str = ""
+    gpu: str | None = None
 
 
 @dataclass
@@ -34,8 +42,13 @@ async def _forked(server: socket.socket, environment: dict[str, str]) -> _Proces
     with theirs, os.fdopen(writing, "wb"):
         lifeline = forks.fork(server, [theirs.fileno(), theirs.fileno(), writing], Path.cwd(), environment)
     loop, printed = asyncio.get_running_loop(), asyncio.StreamReader()
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(printed), os.fdopen(reading, "rb"))
-    answers, orders = await asyncio.open_connection(sock=ours, limit=_LONGEST_LINE)
+    try:
+        await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(printed), os.fdopen(reading, "rb"))
+        answers, orders = await asyncio.open_connection(sock=ours, limit=_LONGEST_LINE)
+    except BaseException:
+        lifeline.close()
+        ours.close()
+        raise
 
     async def kill() -> int:
         with lifeline:
@@ -69,8 +82,9 @@ async def _spawned(environment: dict[str, str]) -> _Process:
 
 
 class _Worker:
-    def __init__(self, process: _Process, output: Callable[[str], None]) -> None:
+    def __init__(self, process: _Process, gpu: str | None, output: Callable[[str], None]) -> None:
         self.process = process
+        self.gpu = gpu
         self.runtime = ""
         self._relaying = asyncio.create_task(self._relay(output))
         self._stopping: asyncio.Task[int] | None = None
@@ -114,8 +128,8 @@ class Machine:
     async def close(self) -> None:
         await asyncio.gather(*(worker.stop() for worker in self._started))
 
-    async def run(self, order: str, runtime: str, progress: Progress) -> Answer:
-        worker = await self._take(runtime)
+    async def run(self, order: str, needs: Needs, progress: Progress) -> Answer:
+        worker = await self._take(*needs)
         try:
             async with asyncio.timeout(self._timeout):
                 progress("", 0)
@@ -133,14 +147,16 @@ class Machine:
         self._idle.append(worker)
         return answer
 
-    async def _take(self, runtime: str) -> _Worker:
-        alive = (worker for worker in self._idle if not worker.process.answers.at_eof())
+    async def _take(self, runtime: str, gpu: str | None) -> _Worker:
+        alive = (worker for worker in self._idle if not worker.process.answers.at_eof() and gpu in (None, worker.gpu))
         if suitable := [worker for worker in alive if not runtime or worker.runtime in ("", runtime)]:
-            worker = max(suitable, key=lambda candidate: candidate.runtime == runtime)
+            worker = max(suitable, key=lambda candidate: (candidate.runtime == runtime, candidate.gpu == gpu))
             self._idle.remove(worker)
         else:
-            environment, server = os.environ | forks.WORKER_ENVIRONMENT, forks.worker_server()
-            worker = _Worker(await (_forked(server, environment) if server else _spawned(environment)), self._output)
+            environment = os.environ | forks.WORKER_ENVIRONMENT | ({VISIBLE: gpu} if gpu else {})
+            server = forks.worker_server()
+            process = await (_forked(server, environment) if server else _spawned(environment))
+            worker = _Worker(process, gpu, self._output)
             self._started.append(worker)
         worker.runtime = runtime or worker.runtime
         return worker

@@ -1,20 +1,23 @@
-"""Warm worker processes. A job gets one core unless it asks for all, and a dead worker fails its own job only."""
+"""Decide where and when each job runs: it gets one core unless it asks for more, and a GPU to itself."""
 
 import asyncio
+import bisect
 import errno
-import heapq
-import itertools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from atc.errors import AtcError, Skip
+from atc.run.gpus import Gpu, find_gpus
 from atc.run.jobs import Job, Order, Site
-from atc.run.machine import Machine
+from atc.run.machine import Answer, Machine, Needs, Progress
 
 T = TypeVar("T")
 _LOOP_TURNS = 50
+# A job that takes its machine down must not take them all.
+_ATTEMPTS = 3
 
 
 class JobFailed(AtcError):
@@ -47,31 +50,88 @@ async def together(waits: Iterable[Awaitable[T]]) -> list[T]:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+@dataclass(eq=False)
+class Host:
+    """This machine, or a worker of a cluster. `run` gives None if the host is lost before the job has ended."""
+
+    machine: str
+    cores: int
+    gpus: Sequence[Gpu]
+    run: Callable[[str, Needs, Progress], Awaitable[Answer | None]]
+    busy: int = 0
+
+
+class _Grant(NamedTuple):
+    host: Host
+    cores: int
+    gpu: Gpu | None
+
+
+@dataclass
+class _Request:
+    priority: float
+    cores: int
+    device: str
+    granted: "asyncio.Future[_Grant]" = field(default_factory=asyncio.Future)
+
+
 class Pool:
-    def __init__(self, site: Site, size: int, timeout: float, output: Callable[[str], None]) -> None:
-        """`output` gets each line that a plugin prints."""
+    def __init__(self, site: Site) -> None:
         self.site = site
-        self.size = size
-        self._machine = Machine(timeout, output)
-        self._free = size
-        self._waiting: list[tuple[float, int, int, asyncio.Future[None]]] = []
-        self._tickets = itertools.count()
+        self._hosts: list[Host] = []
+        self._taken: set[str] = set()
+        self._waiting: list[_Request] = []
         self._pending: asyncio.Handle | None = None
+        self._failure: AtcError | None = None
+
+    def add(self, host: Host) -> None:
+        self._hosts.append(host)
+        self._dispatch()
+
+    def remove(self, host: Host) -> None:
+        self._hosts.remove(host)
+
+    def fail(self, error: AtcError) -> None:
+        """No host will come any more."""
+        self._failure = error
+        self._dispatch()
+
+    @property
+    def size(self) -> int:
+        return sum(host.cores for host in self._hosts) or 1
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(host.gpus for host in self._hosts)
+
+    def lanes(self, device: str) -> int:
+        """How many jobs can run on a kind of device at once."""
+        return self.size if device == "cpu" else min(self.size, len({g.identity for _, g in self._gpus()}) or 1)
+
+    def width(self, device: str) -> int:
+        """The most cores that one job gets: a host's, or one GPU's share of them."""
+        shares = (host.cores // (1 if device == "cpu" else len(host.gpus) or 1) for host in self._hosts)
+        return max([1, *shares])
 
     @property
     def has_room(self) -> bool:
         """Whether a core is free and no job waits for it."""
-        return self._free > 0 and all(granted.cancelled() for *_, granted in self._waiting)
+        wanted = any(self._offers(request) for request in self._waiting if not request.granted.done())
+        return not wanted and any(host.busy < host.cores for host in self._hosts)
 
-    async def close(self) -> None:
-        await self._machine.close()
+    async def run(self, job: Job, runtime: str, priority: float, device: str, progress: Progress) -> dict[str, Any]:
+        """Run a job once its cores and its device are free; a lower `priority` goes first."""
+        for _ in range(_ATTEMPTS):
+            async with self._granted(_Request(priority, getattr(job, "threads", 1), device)) as (host, cores, gpu):
+                sized = job.model_copy(update={"threads": cores}) if hasattr(job, "threads") else job
+                if answer := await self.ask(host, sized, Needs(runtime, gpu.selector if gpu else None), progress):
+                    return self.result(answer)
+        raise JobFailed(f"the workers that ran one of its jobs were lost, {_ATTEMPTS} times", by_chance=True)
 
-    async def run(
-        self, job: Job, runtime: str, priority: float, progress: Callable[[str, float], None]
-    ) -> dict[str, Any]:
-        """Run a job once its cores are free; a lower `priority` goes first."""
-        async with self._cores(getattr(job, "threads", 1), priority):
-            answer = await self._machine.run(Order(site=self.site, job=job).model_dump_json(), runtime, progress)
+    async def ask(self, host: Host, job: Job, needs: Needs, progress: Progress) -> Answer | None:
+        return await host.run(Order(site=self.site, job=job).model_dump_json(), needs, progress)
+
+    def result(self, answer: Answer) -> dict[str, Any]:
         if "skip" in answer:
             raise Skip(answer["skip"])
         if "disk_full" in answer:
@@ -81,17 +141,28 @@ class Pool:
         return dict(answer["result"])
 
     @asynccontextmanager
-    async def _cores(self, count: int, priority: float) -> AsyncIterator[None]:
-        granted = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (priority, next(self._tickets), count, granted))
+    async def _granted(self, request: _Request) -> AsyncIterator[_Grant]:
+        bisect.insort(self._waiting, request, key=lambda waiting: waiting.priority)
+        granted = request.granted
         try:
             self._dispatch()
-            await granted
-            yield
+            yield await granted
         finally:
-            if granted.done() and not granted.cancelled():
-                self._free += count
+            if granted.done() and not granted.cancelled() and not granted.exception():
+                host, cores, gpu = granted.result()
+                host.busy -= cores
+                self._taken -= {gpu.identity} if gpu else set()
             self._dispatch()
+
+    def _gpus(self) -> list[tuple[Host, Gpu]]:
+        """Where no host lists any, each machine is taken to have one accelerator, such as Apple's."""
+        listed = [(host, gpu) for host in self._hosts for gpu in host.gpus]
+        return listed or [(host, Gpu(host.machine)) for host in self._hosts]
+
+    def _offers(self, request: _Request) -> Sequence[tuple[Host, Gpu | None]]:
+        if request.device == "cpu":
+            return [(host, None) for host in self._hosts]
+        return [(host, gpu) for host, gpu in self._gpus() if gpu.identity not in self._taken]
 
     def _dispatch(self, patience: int = _LOOP_TURNS) -> None:
         if patience:
@@ -100,8 +171,32 @@ class Pool:
                 self._pending.cancel()
             self._pending = asyncio.get_running_loop().call_soon(self._dispatch, patience - 1)
             return
-        while self._waiting and (self._waiting[0][3].cancelled() or self._waiting[0][2] <= self._free):
-            _, _, count, granted = heapq.heappop(self._waiting)
-            if not granted.cancelled():
-                self._free -= count
-                granted.set_result(None)
+        self._waiting = [request for request in self._waiting if not request.granted.done()]
+        closed = {host for host in self._hosts if host.busy >= host.cores}
+        for request in self._waiting:
+            if self._failure:
+                request.granted.set_exception(self._failure)
+            elif len(closed) == len(self._hosts):
+                break
+            elif offers := [offer for offer in self._offers(request) if offer[0] not in closed]:
+                host, gpu = max(offers, key=lambda offer: offer[0].cores - offer[0].busy)
+                cores = min(request.cores, host.cores)
+                # A job that needs more cores than are free keeps later ones off its host until they are.
+                if host.busy + cores >= host.cores:
+                    closed.add(host)
+                if host.busy + cores <= host.cores:
+                    host.busy += cores
+                    self._taken |= {gpu.identity} if gpu else set()
+                    request.granted.set_result(_Grant(host, cores, gpu))
+
+
+@asynccontextmanager
+async def on_this_machine(
+    pool: Pool, workers: int | None, timeout: float, output: Callable[[str], None]
+) -> AsyncIterator[None]:
+    machine = Machine(timeout, output)
+    pool.add(Host("", workers or default_workers(), find_gpus(pool.site.device), machine.run))
+    try:
+        yield
+    finally:
+        await machine.close()

@@ -57,6 +57,7 @@ def publish(brief: Brief, trainer: Trainer, folder: RunFolder) -> Manifest:
         ensemble=verdict.deployed,
         trust=verdict.trust,
         window_search=trainer.windows,
+        test_corpus=trainer.test_corpus.name if trainer.test_corpus else None,
     )
     test = Results.load(folder / "results" / results, task.heads).test
     if task.test and test and verdict.ranked:

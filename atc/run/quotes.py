@@ -57,12 +57,13 @@ class Quote:
         folds = min(entry.tuning_folds, self.scope.scheme.parts)
         return (self.fold * folds + features) * min(1, entry.sample / len(self.folds)) + 3 * _JOB_SECONDS
 
-    def _lanes(self, device: str) -> int:
-        """Jobs on an accelerator run one at a time."""
-        return self.dispatcher.shared.pool.size if device == "cpu" else 1
+    @property
+    def _lanes(self) -> int:
+        return self.dispatcher.shared.pool.lanes(self.estimate.device)
 
     def _feature_seconds(self, need: FeatureNeed) -> float:
-        return need.cost * (1 + self.test_share) / (self._lanes(need.device) if need.parallel else 1)
+        cores = self.dispatcher.shared.pool.width("cpu") if need.parallel and need.device == "cpu" else 1
+        return need.cost * (1 + self.test_share) / cores
 
     @property
     def seconds(self) -> float:
@@ -70,7 +71,7 @@ class Quote:
         jobs = len(self.dispatcher.batches(self.setup, range(self.scope.scheme.parts))) * self.entry.seeds
         job = (self.fold * self.fits + self.predicting) / jobs + _JOB_SECONDS
         features = sum(self._feature_seconds(n) for n in self.estimate.features if not self.dispatcher.is_paid(n))
-        return features + job * math.ceil(jobs / self._lanes(self.estimate.device))
+        return features + job * math.ceil(jobs / self._lanes)
 
     def tuning_seconds(self, trials: int) -> float:
-        return self.trial * trials / min(2, self._lanes(self.estimate.device))
+        return self.trial * trials / min(2, self._lanes)

@@ -10,6 +10,7 @@ from atc.data.heads import Heads, Labels, Probabilities
 from atc.data.texts import Rows
 from atc.ensemble.bootstrap import resampled_scores
 from atc.ensemble.metrics import Metric, Scores, Truth
+from atc.plugin.seals import whole
 from atc.plugin.state import load_state
 
 if TYPE_CHECKING:
@@ -78,6 +79,6 @@ class Results:
 
     @classmethod
     def load(cls, folder: Path, heads: Heads) -> "Results":
-        state = load_state(folder)
+        state = load_state(whole(folder))
         test = state["test"] and Predictions.from_state(heads, state["test"])
         return cls(Predictions.from_state(heads, state["oof"]), test, state["resamples"])

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,24 @@ from threadpoolctl import threadpool_limits
 
 from atc.data.task import Task
 from atc.ensemble.metrics import Truth
+from atc.extras import require_extra
 from atc.plugin.discovery import Plugin, pack_classes
+from atc.plugin.seals import sealed
 from atc.plugin.source import digest
-from atc.plugin.state import building, save_state, write_file
+from atc.plugin.state import save_state, write_file
 from atc.recipe.load import LoadedRecipe
 from atc.run import forks
 from atc.run.brief import Brief, make_brief
 from atc.run.budget import Scheduler
+from atc.run.checkup import Checkup
 from atc.run.dispatch import Shared, keep_corpus
 from atc.run.entries import NamedFile
 from atc.run.folder import RunFolder
 from atc.run.jobs import Site
 from atc.run.manifest import Manifest
-from atc.run.pool import Pool, default_workers
+from atc.run.pool import Pool, on_this_machine
 from atc.run.publish import publish
+from atc.run.repair import repair
 from atc.run.scoring import scoring_seconds
 from atc.run.status import Status, Watcher, watching
 from atc.run.training import Trainer
@@ -45,6 +49,7 @@ class Options:
     device: str = "auto"
     started: float = field(default_factory=time.monotonic)
     keep: Callable[[Brief], dict[str, str]] | None = None
+    cluster: str | None = None
 
 
 class Stopped(KeyboardInterrupt):
@@ -52,22 +57,28 @@ class Stopped(KeyboardInterrupt):
 
 
 def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watcher: Watcher) -> Manifest:
-    # The workers import while the tables are read.
-    forks.worker_server()
+    if options.cluster:
+        require_extra("cluster", "distributed")
+    else:
+        # The workers import while the tables are read.
+        forks.worker_server()
     brief = make_brief(loaded, options.models, options.plugins, options.data_dir, watcher)
     recipe = loaded.recipe
     # On one thread, the stack's sums come out the same on any number of cores.
     with folder.claim(), threadpool_limits(1):
         for name, text in options.keep(brief).items() if options.keep else ():
             write_file(folder / name, text)
+        if damaged := repair(folder.path):
+            watcher.note(f"Damaged, and so made again: {', '.join(damaged[:5])}" + ", ..." * (len(damaged) > 5))
         trainer, scheduler = _trainer(brief, folder, options, watcher), None
         if recipe.time_budget:
             scoring = scoring_seconds(brief.judge, brief.oof.truth, recipe.ensembles)
             scheduler = Scheduler(
                 trainer, recipe.time_budget, options.started, recipe.budget_order == "listed", scoring
             )
+        hosts = _hosts(trainer, options, recipe.job_timeout)
         try:
-            _run_aside(_watched(trainer, scheduler.run if scheduler else trainer.train_all, options.started))
+            _run_aside(_watched(trainer, hosts, scheduler.run if scheduler else trainer.train_all, options.started))
         except KeyboardInterrupt:
             if not (scheduler and scheduler.restored and any(map(trainer.has_result, trainer.entries))):
                 raise
@@ -94,7 +105,22 @@ def _run_aside(work: Coroutine[Any, Any, None]) -> None:
     ended.result()
 
 
-async def _watched(trainer: Trainer, work: Callable[[], Coroutine[Any, Any, None]], started: float) -> None:
+def _hosts(trainer: Trainer, options: Options, timeout: float) -> AbstractAsyncContextManager[None]:
+    given = (trainer.shared.pool, options.workers, timeout, trainer.watcher.note)
+    if not options.cluster:
+        return on_this_machine(*given)
+    from atc.run.cluster import on_cluster
+
+    entries = [*trainer.entries.values(), *([trainer.stand_in.entry] if trainer.stand_in else [])]
+    return on_cluster(options.cluster, Checkup(entries, trainer.bench.language), *given)
+
+
+async def _watched(
+    trainer: Trainer,
+    hosts: AbstractAsyncContextManager[None],
+    work: Callable[[], Coroutine[Any, Any, None]],
+    started: float,
+) -> None:
     def show(status: Status) -> None:
         trainer.watcher.show(status)
         # Only a second terminal reads this; a full disk is reported by the job that meets it.
@@ -102,11 +128,12 @@ async def _watched(trainer: Trainer, work: Callable[[], Coroutine[Any, Any, None
             write_file(trainer.folder / "status.json", status.model_dump_json())
 
     tracks = {name: dispatcher.track for name, dispatcher in trainer.dispatchers.items()}
-    try:
-        async with watching(show, tracks, started, trainer.shared.pool.size):
-            await work()
-    finally:
-        await trainer.shared.close()
+    async with hosts:
+        try:
+            async with watching(show, tracks, started, lambda: trainer.shared.pool.size):
+                await work()
+        finally:
+            await trainer.shared.close()
 
 
 def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher) -> Trainer:
@@ -127,6 +154,7 @@ def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher
         cap_bytes=recipe.cache_gb * 1e9,
         classes=pack_classes([kind for kind in options.plugins if isinstance(kind, type)]),
         borrowed={name: file.path.absolute().as_posix() for name, file in files.items() if not file.kept},
+        on_cluster=bool(options.cluster),
     )
     truth = Truth(task.heads, task.labels, task.train.dialogue[task.rows])
     data = _keep_training_rows(folder, task)
@@ -134,7 +162,7 @@ def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher
         entries=dict(brief.entries),
         stand_in=brief.stand_in,
         bench=Bench(data, truth, task.groups, task.folds, task.scheme, task.reading.language, recipe.seed),
-        shared=Shared(Pool(site, options.workers or default_workers(), recipe.job_timeout, watcher.note)),
+        shared=Shared(Pool(site)),
         watcher=watcher,
         test_corpus=keep_corpus(site.cache, task.test.corpus) if task.test else None,
         test_rows=len(task.test.corpus) if task.test else 0,
@@ -144,21 +172,21 @@ def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher
 def _keep_files(folder: RunFolder, files: dict[str, NamedFile], plugin_files: list[Path]) -> None:
     for name, (source, kept) in files.items():
         if kept and not (copy := folder / name).exists():
-            with building(copy.parent) as partial:
+            with sealed(copy.parent) as partial:
                 if source.is_dir():
                     shutil.copytree(source, partial / copy.name, ignore=shutil.ignore_patterns(".git"))
                 else:
                     shutil.copyfile(source, partial / copy.name)
     for file in plugin_files:
         (folder / "plugins").mkdir(exist_ok=True)
-        (folder / "plugins" / file.name).write_bytes(file.read_bytes())
+        write_file(folder / "plugins" / file.name, file.read_bytes())
 
 
 def _keep_training_rows(folder: RunFolder, task: Task) -> str:
     arrays = {"rows": task.rows, "labels": task.labels, "groups": task.groups, "folds": task.folds}
     key = digest(task.train.corpus.digest, arrays, [(head.name, head.classes) for head in task.heads])
     if not (folder / "data" / key).exists():
-        with building(folder / "data" / key) as partial:
+        with sealed(folder / "data" / key) as partial:
             save_state(arrays, partial)
             (partial / "corpus.json").write_text(task.train.corpus.to_json(), "utf-8")
     return key

@@ -12,8 +12,9 @@ from atc.ensemble.metrics import Truth
 from atc.ensemble.stack import Contest, Ensemble, losses_without, stack
 from atc.ensemble.timing import time_steps
 from atc.ensemble.trust import Trust, measure_trust
+from atc.plugin.seals import sealed
 from atc.plugin.source import CORE, core_digest, digest, metric_digest
-from atc.plugin.state import building, save_state
+from atc.plugin.state import save_state
 from atc.recipe.schema import Method
 from atc.run.manifest import Scores
 from atc.run.results import Predictions, Results
@@ -60,7 +61,7 @@ def score_run(
     folder = results / digest(inputs, repr(oof.truth.heads), metric_digest(judge.metric), core_digest(*_SCORING_CODE))
     if not folder.exists():
         verdict, resamples = _score(judge, methods, oof, test, imported)
-        with building(folder) as partial:
+        with sealed(folder) as partial:
             save_state(Results(oof, test, resamples).to_state(), partial)
             (partial / "verdict.json").write_text(verdict.model_dump_json(), "utf-8")
     return folder.name, Verdict.model_validate_json((folder / "verdict.json").read_bytes())

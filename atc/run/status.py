@@ -88,7 +88,7 @@ class Track:
 
 @asynccontextmanager
 async def watching(
-    show: Callable[[Status], None], tracks: dict[str, Track], started: float, workers: int
+    show: Callable[[Status], None], tracks: dict[str, Track], started: float, workers: Callable[[], int]
 ) -> AsyncIterator[None]:
     """Show the status twice a second, and once more at the end."""
 
@@ -96,7 +96,7 @@ async def watching(
         return Status(
             activities=[track.activity(name) for name, track in tracks.items()],
             elapsed=time.monotonic() - started,
-            remaining=sum(track.remaining for track in tracks.values()) / workers or None,
+            remaining=sum(track.remaining for track in tracks.values()) / workers() or None,
         )
 
     async def tick() -> None:

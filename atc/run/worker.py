@@ -16,7 +16,9 @@ from typing import Any, BinaryIO
 from atc.errors import AtcError, Skip
 from atc.plugin import progress
 from atc.plugin.discovery import author_traceback
-from atc.run.jobs import Order
+from atc.run.jobs import Order, own_digest
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def _listen(orders: BinaryIO, inbox: "queue.Queue[bytes]") -> None:
@@ -28,14 +30,13 @@ def _listen(orders: BinaryIO, inbox: "queue.Queue[bytes]") -> None:
 
 def _attempt(line: bytes) -> dict[str, Any]:
     try:
-        order = Order.model_validate_json(line)
-        return {"result": order.job.execute(order.site)}
+        return {"result": Order.model_validate_json(line).execute()}
     except Skip as skip:
         return {"skip": str(skip)}
     except AtcError as error:
         return {"failure": str(error)}
     except (Exception, SystemExit) as error:
-        if getattr(error, "errno", None) == errno.ENOSPC or "No space left on device" in str(error):
+        if getattr(error, "errno", None) in _FULL or any(os.strerror(code) in str(error) for code in _FULL):
             return {"disk_full": str(error)}
         return {
             "failure": f"{type(error).__name__}: {error}".strip().splitlines()[0],
@@ -48,6 +49,8 @@ def preload() -> None:
     """What every worker needs. Other people's plugins are left out: their imports may start threads or a GPU."""
     for entry in importlib.metadata.distribution("atc-automl").entry_points.select(group="atc"):
         entry.load()
+    # Of the code that is loaded, whatever is installed later.
+    own_digest()
 
 
 def main() -> None:

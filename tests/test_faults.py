@@ -1,0 +1,152 @@
+"""What machines do to a run. tests/test_promises.py has the faults of plugins, and two runs on one folder."""
+
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from project import TRAPPED, has_ended, private_mount, same_results, wait_for
+
+import atc
+from atc.run import forks
+
+pytestmark = pytest.mark.skipif(not forks.AVAILABLE, reason="needs Linux")
+ATC = (sys.executable, "-P", "-m", "atc")
+
+
+def halve(file):
+    os.truncate(file, file.stat().st_size // 2)
+
+
+@pytest.fixture
+def copied(finished, project):
+    """A project with a copy of the finished run."""
+    shutil.copytree(finished.path, project.path, dirs_exist_ok=True)
+    return project
+
+
+def test_runs_killed_at_random_moments_resume_to_the_uninterrupted_result(project):
+    kills = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks/kills.py"))
+    project.recipe(plugins=["logged.py"], models=["logged", "linear"], tuning={"trials": 2, "folds": 1})
+    (project / "logged.py").write_text(kills["PLUGIN"])
+    outcomes = list(kills["kill_and_resume"](project.path, project.background, 2, seed=0))
+    assert [outcome.faults for outcome in outcomes] == [[]] * 2
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+def test_no_process_outlives_a_run(project, how):
+    project.plugin("trapped", TRAPPED)
+    project.recipe(plugins=["trapped.py"], models=["trapped"])
+    (project / "trap").touch()
+    run = subprocess.Popen([*ATC, "run", "recipe.yaml"], cwd=project.path, process_group=0)
+    hanging = project.hanging()
+    family = [child.pid for child in psutil.Process(run.pid).children(recursive=True)]
+    assert set(hanging) < set(family)
+    if how == "ctrl-c":
+        os.killpg(run.pid, signal.SIGINT)
+    else:
+        run.kill()
+    assert run.wait(60) == (130 if how == "ctrl-c" else -signal.SIGKILL)
+    wait_for(lambda: all(map(has_ended, family)))
+
+
+def test_without_forks_workers_give_the_same_result_and_a_crash_is_its_own(project, monkeypatch):
+    project.plugin("exiting", "    def fit(self, texts, labels, dev):\n        os._exit(3)")
+    settings = {"text": "line", "label": "funny", "models": "naive_bayes", "workers": 1, "verbose": False}
+    project.atc("fit", "train.csv", "--text", "line", "--label", "funny", "--models", "naive_bayes", "--out", "forked")
+    monkeypatch.setattr(forks, "AVAILABLE", False)
+    with pytest.warns(UserWarning, match="exiting failed.*exit status 3"):
+        atc.fit(project / "train.csv", out=project / "spawned", plugins=project / "exiting.py", **settings)
+    assert (project.results("forked").oof.proba["stack"] == project.results("spawned").oof.proba["stack"]).all()
+
+
+def test_a_job_that_runs_out_of_memory_or_is_killed_for_it_fails_alone_and_a_rerun_finishes(project):
+    faults = {"killed": "os.kill(os.getpid(), signal.SIGKILL)", "refused": "np.ones(1 << 58)"}
+    for name, fault in faults.items():
+        body = f"        if self.seed == 3 and Path('tight').exists():\n            {fault}\n"
+        project.plugin(name, f"    def fit(self, texts, labels, dev):\n{body}        self.learn(texts, labels)")
+    project.recipe(plugins=["killed.py", "refused.py"], models=[*faults, "linear"])
+    (project / "tight").touch()
+    project.atc("run", "recipe.yaml", "--workers", "1", status=1)
+    board, done = project.board(), project.fits()
+    assert "lack of memory" in board["killed"]["cause"]
+    assert ("MemoryError" in board["refused"]["cause"], board["linear"]["status"]) == (True, "ok")
+    (project / "tight").unlink()
+    project.atc("run", "recipe.yaml")
+    assert len(done) == 7
+    assert done.items() < project.fits().items()
+
+
+def test_a_disk_that_fills_up_is_a_clear_error_and_the_run_resumes_with_more_room(project):
+    ballast = "        self.learn(texts, labels)\n        self.ballast = np.ones(40_000)"
+    project.plugin("large", f"    def fit(self, texts, labels, dev):\n{ballast}")
+    project.recipe(plugins=["large.py"], models=["large"])
+    (project / "small").mkdir()
+    script = '"$@" run recipe.yaml --out small/run --workers 1; status=$?; cp -a small/run moved; exit $status'
+    command = [*private_mount(project / "small", "1m"), "sh", "-c", script, "sh", *ATC]
+    full = subprocess.run(command, cwd=project.path, capture_output=True, text=True)
+    assert (full.returncode, "No space left on device. Free some" in full.stderr) == (2, True), full.stderr
+    assert not list((project / "moved").rglob(".partial-*"))
+    done = project.fits("moved")
+    project.atc("run", "recipe.yaml", "--out", "moved")
+    assert done
+    assert done.items() < project.fits("moved").items()
+
+
+def test_truncated_files_are_made_again_and_nothing_else_is(copied, finished):
+    run = copied / "runs/recipe"
+    fit = next(run.glob("fits/lightgbm-*"))
+    for pattern in (f"fits/{fit.name}/*/state.json", "cache/*/*.npy", "data/*/*.npy", "tests/*/*.npy", "tuning/*"):
+        for file in run.glob(pattern):
+            halve(file)
+    assert "is damaged" in copied.refusal("predict", run, "test.csv", "--model", "lightgbm")
+    halve(next(run.glob("results/*/*.npy")))
+    assert "is damaged" in copied.refusal("audit", run)
+    before = copied.fits()
+    assert "Damaged, and so made again" in copied.atc("run", "recipe.yaml").stderr
+    assert [name for name, _ in copied.fits().items() - before.items()] == [fit.name]
+    assert same_results(finished.results(), copied.results())
+
+
+def test_fits_that_stand_on_a_truncated_feature_are_made_again_with_it(copied, finished):
+    run, before = copied / "runs/recipe", copied.fits()
+    halve(next(run.glob("features/Topics-*/*.npy")))
+    assert "is damaged" in copied.refusal("predict", run, "test.csv", "--model", "lightgbm")
+    copied.atc("run", "recipe.yaml")
+    assert {name.partition("-")[0] for name, _ in copied.fits().items() - before.items()} == {"lightgbm"}
+    assert same_results(finished.results(), copied.results())
+
+
+def test_tables_edited_between_runs_give_what_a_new_run_gives(project):
+    project.recipe()
+    project.atc("run", "recipe.yaml")
+    for name, rows in (("test.csv", project.test), ("train.csv", project.train)):
+        before, times = project.results(), (project / name).stat()
+        # Neither its size nor its time gives the edit away.
+        project.table(name, [[*row[:4], row[4].replace("red", "old"), row[5]] for row in rows])
+        os.utime(project / name, ns=(times.st_atime_ns, times.st_mtime_ns))
+        project.atc("run", "recipe.yaml")
+        project.atc("run", "recipe.yaml", "--out", f"new-{name}")
+        assert same_results(project.results(f"new-{name}"), project.results())
+        assert not same_results(before, project.results())
+
+
+def test_a_read_only_run_predicts_and_refuses_to_train(copied):
+    # Root writes everywhere, unless it gives up that power.
+    user = ["setpriv", "--bounding-set", "-dac_override", "--inh-caps", "-dac_override"] * (os.getuid() == 0)
+    subprocess.run(["chmod", "-R", "a-w", copied / "runs"], check=True)
+    try:
+        trained, predicted = (
+            subprocess.run([*user, *ATC, *command], cwd=copied.path, capture_output=True, text=True)
+            for command in (("run", "recipe.yaml"), ("predict", "runs/recipe", "test.csv", "--model", "linear"))
+        )
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", copied / "runs"], check=True)
+    assert (trained.returncode, "Traceback" in trained.stderr) == (2, False)
+    assert "runs/recipe/atc-run.txt: Permission denied." in trained.stderr
+    assert len(predicted.stdout.splitlines()) == len(copied.test) + 1, predicted.stderr

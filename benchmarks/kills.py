@@ -48,10 +48,10 @@ def atc_models():
 RECIPE = """
 extends: humor.yaml
 plugins: [logged.py]
-folds: 4
-tuning: {trials: 4, folds: 2}
+folds: 3
+tuning: {trials: 3, folds: 2}
 """
-MODELS = ("--models", "linear,naive_bayes,fasttext,logged")
+MODELS = ("--models", "linear,naive_bayes,logged")
 
 
 class Outcome(NamedTuple):

@@ -93,7 +93,7 @@ def _score(
     rules["majority"] = Rule.neutral(truth.heads)
     for rows in filter(None, (oof, test)):
         rows.proba["majority"] = np.tile(truth.heads.prior(truth.labels), (len(rows.ids), 1))
-        for name in rows.proba.keys() - rows.predicted.keys():
+        for name in sorted(rows.proba.keys() - rows.predicted.keys()):
             rows.predicted[name] = rules[name].decide(truth.heads, rows.proba[name])
 
     resamples = {name: oof.resampled(metric, name) for name in oof.proba}

@@ -1,7 +1,6 @@
 """How far a run has got, and how long it will take."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -9,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import BaseModel
+
+_TELLING_SHARE = 0.05
 
 
 class Activity(BaseModel):
@@ -33,6 +34,31 @@ class Watcher(Protocol):
     def show(self, status: Status) -> None: ...
 
 
+@dataclass(eq=False)
+class _Running:
+    """A job that has begun. `first` is the time and the share at which its present activity was first reported."""
+
+    stage: str
+    cost: float
+    cores: int
+    started: float
+    activity: str = ""
+    share: float = 0.0
+    first: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def spent(self) -> float:
+        return (time.monotonic() - self.started) * self.cores
+
+    @property
+    def foreseen(self) -> float | None:
+        """What a fold will have taken, by its own progress. An encoder's pass is too uneven to tell that."""
+        began, share = self.first
+        if self.stage != "folds" or self.share - share < _TELLING_SHARE:
+            return None
+        return self.spent + (time.monotonic() - began) * self.cores * (1 - self.share) / (self.share - share)
+
+
 @dataclass
 class Track:
     """One model's work, in the estimated core-seconds that are left of each stage."""
@@ -42,9 +68,7 @@ class Track:
     left: dict[str, float] = field(default_factory=dict)
     estimated: float = 0.0
     spent: float = 0.0
-    _cores: int = 1
-    _running: dict[int, tuple[float, str, float]] = field(default_factory=dict)
-    _numbers: Iterator[int] = field(default_factory=itertools.count)
+    _running: list[_Running] = field(default_factory=list)
 
     def finish(self, stage: str) -> None:
         self.stage, self.finished, self.left = stage, True, {}
@@ -52,37 +76,47 @@ class Track:
     @contextmanager
     def job(self, stage: str, cost: float, cores: int) -> Iterator[Callable[[str, float], None]]:
         """Account for one job. Yields the callback that the pool calls when the job starts and advances."""
-        number, started = next(self._numbers), 0.0
+        job = _Running(stage, cost, cores, time.monotonic())
 
         def progress(activity: str, share: float) -> None:
-            nonlocal started
-            started = started or time.monotonic()
-            self._running[number] = (started, activity, share)
-            self._cores = cores
+            if job not in self._running:
+                job.started = time.monotonic()
+                self._running.append(job)
+            if activity != job.activity or share < job.share:
+                job.first = (time.monotonic(), share)
+            job.activity, job.share = activity, share
 
         try:
             yield progress
         finally:
-            self._running.pop(number, None)
+            self._running = [other for other in self._running if other is not job]
         self.left[stage] = max(0.0, self.left.get(stage, 0.0) - cost)
         if cost:
             self.estimated += cost
-            self.spent += (time.monotonic() - started) * cores
+            self.spent += job.spent
 
-    @property
-    def _running_seconds(self) -> float:
-        return sum(time.monotonic() - started for started, _, _ in self._running.values()) * self._cores
+    def _remaining(self, spent: float, estimated: float) -> float:
+        total = sum(self.left.values()) * (spent + 5) / (estimated + 5)
+        return max(total - sum(job.spent for job in self._running), 0.02 * total)
 
     @property
     def remaining(self) -> float:
-        """Estimates, scaled by how this model's finished jobs compared with theirs."""
-        total = sum(self.left.values()) * (self.spent + 5) / (self.estimated + 5)
-        return max(total - self._running_seconds, 0.02 * total)
+        """Estimates, scaled by how this model's finished jobs compared with theirs. The time budget plans by it."""
+        return self._remaining(self.spent, self.estimated)
+
+    @property
+    def outlook(self) -> float:
+        """For display, also by the pace of the folds that are running: the first may take minutes to finish."""
+        spent, estimated = self.spent, self.estimated
+        for job in self._running:
+            if foreseen := job.foreseen:
+                spent, estimated = spent + foreseen * job.share, estimated + job.cost * job.share
+        return self._remaining(spent, estimated)
 
     def activity(self, name: str) -> Activity:
-        detail = next((f"{what} {share:.0%}" for _, what, share in self._running.values() if what), "")
-        done = self.spent + self._running_seconds
-        share = 1.0 if self.finished else done / (done + self.remaining) if self.remaining else 0.0
+        detail = next((f"{job.activity} {job.share:.0%}" for job in self._running if job.activity), "")
+        done, left = self.spent + sum(job.spent for job in self._running), self.outlook
+        share = 1.0 if self.finished else done / (done + left) if left else 0.0
         return Activity(name=name, stage=self.stage, detail=detail, share=share, finished=self.finished)
 
 
@@ -96,7 +130,7 @@ async def watching(
         return Status(
             activities=[track.activity(name) for name, track in tracks.items()],
             elapsed=time.monotonic() - started,
-            remaining=sum(track.remaining for track in tracks.values()) / workers() or None,
+            remaining=sum(track.outlook for track in tracks.values()) / workers() or None,
         )
 
     async def tick() -> None:

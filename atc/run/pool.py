@@ -18,6 +18,8 @@ T = TypeVar("T")
 _LOOP_TURNS = 50
 # A job that takes its machine down must not take them all.
 _ATTEMPTS = 3
+# How long a job waits for all the cores that it asked for, before over half of them will do.
+PATIENCE_SECONDS = 2.0
 
 
 class JobFailed(AtcError):
@@ -72,6 +74,7 @@ class _Request:
     priority: float
     cores: int
     device: str
+    blocked_since: float | None = None
     granted: "asyncio.Future[_Grant]" = field(default_factory=asyncio.Future)
 
 
@@ -164,6 +167,16 @@ class Pool:
             return [(host, None) for host in self._hosts]
         return [(host, gpu) for host, gpu in self._gpus() if gpu.identity not in self._taken]
 
+    def _cores_for(self, request: _Request, host: Host) -> int:
+        """A fold of several minutes must not keep most of a large machine idle."""
+        loop, wanted, free = asyncio.get_running_loop(), min(request.cores, host.cores), host.cores - host.busy
+        if wanted <= free:
+            return wanted
+        if request.blocked_since is None:
+            request.blocked_since = loop.time()
+            loop.call_later(PATIENCE_SECONDS * 1.01, self._dispatch)
+        return free if 2 * free > wanted and loop.time() - request.blocked_since >= PATIENCE_SECONDS else wanted
+
     def _dispatch(self, patience: int = _LOOP_TURNS) -> None:
         if patience:
             # The model whose job just ended gets to queue its next one before the cores go to a dearer model.
@@ -180,7 +193,7 @@ class Pool:
                 break
             elif offers := [offer for offer in self._offers(request) if offer[0] not in closed]:
                 host, gpu = max(offers, key=lambda offer: offer[0].cores - offer[0].busy)
-                cores = min(request.cores, host.cores)
+                cores = self._cores_for(request, host)
                 # A job that needs more cores than are free keeps later ones off its host until they are.
                 if host.busy + cores >= host.cores:
                     closed.add(host)

@@ -1,5 +1,6 @@
 """`atc predict` on tables of many parts, here parts of a few hundred bytes."""
 
+import gc
 import io
 import json
 import os
@@ -28,6 +29,8 @@ PLAIN, DIALOGUES = Columns(text="line", label="funny"), Columns(**DATA)
 def _small_parts(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 500)
     monkeypatch.setattr(streaming, "_BATCH_ROWS", 7)
+    # The command sets these for its whole process.
+    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
 

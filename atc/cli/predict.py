@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 from collections.abc import Generator
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from atc.deploy.streaming import Stream
 
 _TABLE = "CSV, Excel, JSON, Parquet, a text a line, or a folder of texts; - for standard input."
+_OBJECTS_A_COLLECTION = 100_000
 
 
 def predict(
@@ -50,6 +52,8 @@ def predict(
     cutoffs = None if precision is None else predictor.cutoffs(precision)
     # An exit, unlike the signal's own effect, removes the unfinished file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Rows hold no cycles, and searching them for some after every 700 takes a third of the time.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     with streamed(table, predictor.manifest.columns, member=member, sheet=sheet, encoding=encoding) as stream:
         if output and output.suffix.lower() == ".xlsx":
             refuse_large_sheet(stream.count or 0, 1)
@@ -72,6 +76,8 @@ def _outputs(
         for batch in stream.batches(predictor.heads.width):
             dataset, before = predictor.dataset(batch), progress.done
             prediction = progress.predict(predictor, dataset.corpus)
+            # A model may leave cycles that hold its arrays.
+            gc.collect(1)
             if cutoffs:
                 answered += (predictor.heads.confidence(prediction.proba, prediction.predicted) >= cutoffs).sum()
             if submission:

@@ -59,9 +59,11 @@ def load(port, requests, clients, seconds):
             connection = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
             send(connection, selector.register(connection, selectors.EVENT_READ, []).data)
         while selector.get_map():
-            assert (ready := selector.select(60)), "the server stopped answering"
+            ready = selector.select(60)
+            assert ready, "the server stopped answering"
             for (connection, _, _, state), _ in ready:
-                assert (received := connection.recv(1 << 16)), "the server closed a connection"
+                received = connection.recv(1 << 16)
+                assert received, "the server closed a connection"
                 state[2] += received
                 head, found, body = state[2].partition(b"\r\n\r\n")
                 if found and len(body) == int(re.search(rb"content-length: (\d+)", head)[1]):

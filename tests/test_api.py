@@ -195,13 +195,13 @@ def test_ctrl_c_keeps_the_result_and_still_stops_a_cross_validation(monkeypatch)
 
 
 SCRIPT = f"""
-import asyncio, pandas
+import asyncio, json
 print("started")
 atc.check_plugin(Counting)
 
 
 async def cell():
-    return atc.fit(pandas.read_json("rows.json"), label="stars", plugins=[Counting], **{QUICK} | dict(models="mine"))
+    return atc.fit(json.loads(Path("rows.json").read_text()), label="stars", plugins=[Counting], **{QUICK} | dict(models="mine"))
 
 
 # A notebook runs its cells inside an event loop.
@@ -216,6 +216,12 @@ def test_a_class_from_a_script_without_a_main_guard_or_from_a_notebook_is_a_plug
     (tmp_path / "script.py").write_text(code := COUNTING.format(name="mine", body="") + SCRIPT)
     done = subprocess.run([sys.executable, *(["script.py"] if has_file else ["-c", code])], capture_output=True)
     assert done.stdout.decode().splitlines() == ["started", "[-1, 0, 1]"], done.stderr.decode()
+
+
+def test_what_predicts_imports_no_large_library_of_its_own():
+    code = "import sys, atc.api.trained, atc.cli.output, atc.cli.watching, atc.deploy.streaming; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.decode().split()
+    assert {"torch", "sklearn", "scipy", "pandas", "pyarrow", "optuna", "fastapi"}.isdisjoint(modules)
 
 
 def test_a_row_of_a_frame_or_a_gap_gets_one_answer(topics):

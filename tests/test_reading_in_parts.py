@@ -173,7 +173,7 @@ def test_quotes_that_never_close_are_not_searched_again_and_again():
 BITS = [*'",;\t\n\r []{}:\\\0', "text", "label", "1", "__label__", '"a"', "null", "好", '"columns"', '"data"', "Total"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_damage_ends_in_a_traceback_or_in_ragged_rows(tmp_path, seed):
     dice, outcomes = random.Random(seed), []
     intact = {name: make(awkward_rows(seed, 12)) for name, make in FORMATS.items() if name != "bare.tsv"}

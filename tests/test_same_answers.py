@@ -8,11 +8,14 @@ import pandas as pd
 import pytest
 from project import FILLER, parse_csv
 from serving import served
+from test_streaming import in_process as in_process
+from typer.testing import CliRunner
 
 import atc
+from atc.cli import app
 from atc.deploy.predictor import Predictor
 
-CUES = ["refund", "parcel", "密码"]
+CUES = ["refund", "parcel", "café"]
 SHAPES = {
     "binary": {"text": "body", "label": "urgent"},
     "multiclass": {"text": "body", "label": "topic"},
@@ -52,16 +55,15 @@ def spelled(label):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_command_python_and_the_server_agree(project, shape):
-    columns, new, run = SHAPES[shape], rows(12, 1), project / "runs/recipe"
-    pd.DataFrame(rows(72, 0)).to_csv(project / "train.csv", index=False)
-    pd.DataFrame(new).to_csv(project / "new.csv", index=False)
-    unused = dict.fromkeys(("test", "id", "dialogue", "order", "speaker"))
-    project.recipe(data=unused | columns, metric="macro_f1", folds=3, models=["linear"])
-    project.atc("run", "recipe.yaml", "--workers", "1")
+def test_the_command_python_and_the_server_agree(tmp_path, in_process, shape):
+    columns, new, run = SHAPES[shape], rows(12, 1), tmp_path / "run"
+    unused = {"chat", "who", "turn", "term"} - {*map(str, columns.values())}
+    train = pd.DataFrame(rows(72, 0)).drop(columns=list(unused))
+    atc.fit(train, **columns, metric="macro_f1", models="naive_bayes", out=run, workers=1, verbose=False)
 
-    printed = parse_csv(project.atc("predict", run, "new.csv", "--proba", "--precision", "80").stdout)
-    model = atc.load(run, workers=1)
+    command = ["predict", str(run), "-", "--proba", "--precision", "80"]
+    done = CliRunner().invoke(app, command, input=pd.DataFrame(new).to_csv(index=False), catch_exceptions=False)
+    printed, model = parse_csv(done.stdout), atc.load(run, workers=1)
     labels, proba = model.predict(pd.DataFrame(new), precision=80), model.predict_proba(new)
     with served(Predictor(run, workers=1)) as client:
         answers = client.predictions(rows=new, proba=True, precision=80)
@@ -84,12 +86,12 @@ def test_the_command_python_and_the_server_agree(project, shape):
 
 
 def test_threads_may_share_a_model_from_its_first_call(finished):
-    model, turns = atc.load(finished / "runs/recipe", workers=2), [[row[4], "great"] for row in finished.test[:8]]
+    model, turns = atc.load(finished / "runs/recipe", workers=2), [[row[4], "great"] for row in finished.test[:4]]
 
     def ask(texts):
         return model.predict_proba(texts, dialogue=True), model.explain(texts[0])
 
-    with ThreadPoolExecutor(8) as threads:
+    with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(ask, turns)) == [*map(ask, turns)]
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import shutil
 import signal
 import sys
 import tracemalloc
@@ -25,13 +26,17 @@ from atc.recipe.schema import Columns
 PLAIN, DIALOGUES = Columns(text="line", label="funny"), Columns(**DATA)
 
 
-@pytest.fixture(autouse=True)
-def _small_parts(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 500)
-    monkeypatch.setattr(streaming, "_BATCH_ROWS", 7)
-    # The command sets these for its whole process.
+@pytest.fixture
+def in_process(monkeypatch):
+    """The command sets these for its whole process."""
     monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def _small_parts(monkeypatch, in_process):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 500)
+    monkeypatch.setattr(streaming, "_BATCH_ROWS", 7)
 
 
 def pipe(monkeypatch, content):
@@ -73,6 +78,15 @@ def test_streaming_changes_no_answer(finished, project, capsys, reach):
     proba = [float(row["proba_funny_1"]) for row in parse_csv(printed.out)]
     assert proba == pytest.approx([whole[int(row[0])] for row in rows], abs=1e-4)
     assert f": {len(rows)} rows" in printed.err
+
+
+def test_rows_without_an_id_are_numbered_across_batches(finished, project, capsys):
+    shutil.copytree(finished / "runs/recipe", project / "run")
+    manifest = json.loads((project / "run/run.json").read_text("utf-8"))
+    manifest["columns"]["id"] = None
+    (project / "run/run.json").write_text(json.dumps(manifest), "utf-8")
+    predict(project / "run", project / "test.csv", submission=True, model="linear", workers=1)
+    assert [row["ID"] for row in parse_csv(capsys.readouterr().out)] == [*map(str, range(len(project.test)))]
 
 
 def test_a_submission_a_workbook_and_abstaining_span_batches(finished, project, capsys):

@@ -72,8 +72,9 @@ def main() -> None:
 
         message = str(error)
         if isinstance(error, OSError):
-            message = f"{error.filename}: {error.strerror}." if error.filename else message
+            if error.strerror:
+                message = f"{error.filename}: " * bool(error.filename) + f"{error.strerror}."
             if error.errno == errno.ENOSPC:
-                message += " Free some (see `atc cache RUN`); the same command then resumes."
+                message += " Free some (see `atc cache RUN`); then give the same command again. A run resumes."
         print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2)

@@ -137,6 +137,7 @@ class Endpoints:
             name=self._predictor.manifest.name,
             model=self._predictor.model,
             inputs=self._roles,
+            labels=list(self._predictor.heads.columns),
             classes=self._answers.classes,
             limits={name: getattr(self._settings, name) for name in ("max_body", "max_rows", "max_queue")},
         )

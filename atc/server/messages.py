@@ -60,6 +60,7 @@ class Description(BaseModel):
     name: str
     model: str
     inputs: dict[str, str] = Field(description="The columns of a row, each with its role.")
+    labels: list[str] = Field(description="The label columns.")
     classes: list[Any] | dict[str, list[Any]] = Field(description=_BY_COLUMN)
     limits: dict[str, int]
 

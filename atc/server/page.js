@@ -57,7 +57,7 @@ function verdict(column, label, confidence, proba) {
     const cells = [name, element("progress", { value }), percent(value)];
     return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
   });
-  const title = `${column}${[label].flat().join(", ") || "no label"} (${percent(confidence)})`;
+  const title = `${column}: ${[label].flat().join(", ") || "no label"} (${percent(confidence)})`;
   return [element("h2", {}, title), element("table", {}, ...rows)];
 }
 
@@ -77,10 +77,10 @@ async function predict() {
   const row = Object.fromEntries(given.map(({ column, value }) => [column, value]));
   byId("result").replaceChildren();
   const [{ label, confidence, proba }] = (await call("predict", { rows: [row], proba: true })).predictions;
-  const verdicts = Array.isArray(model.classes)
-    ? verdict("", label, confidence, proba)
-    : Object.keys(label).flatMap((name) => verdict(`${name}: `, label[name], confidence[name], proba[name]));
-  byId("result").append(...verdicts);
+  for (const column of model.labels) {
+    const own = [label, confidence, proba].map((value) => (model.labels.length > 1 ? value[column] : value));
+    byId("result").append(...verdict(column, ...own));
+  }
   const { explanations } = await call("explain", { row });
   const legend = element("small", {}, "Blue speaks for the prediction, and orange against it.");
   byId("result").append(element("h2", {}, "Why"), ...explanations.map(reason), legend);

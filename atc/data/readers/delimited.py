@@ -99,12 +99,13 @@ def delimited_pieces(
 
 @dataclass
 class _Reader:
-    """Once a piece shows that the file never quotes, that holds for the pieces after it."""
+    """What one piece shows of how a file uses quotes holds for the pieces after it."""
 
     name: str
     separator: str
     width: int
     never_quotes: bool = False
+    quotes: bool = False
     doubts: int = 0
     first_doubt: str = ""
 
@@ -154,21 +155,21 @@ class _Reader:
         spans = pairwise([*rows, (len(lines) + 1, [])])
         breaks = {line: len(_BREAK.findall(",".join(row))) for (line, row), (to, _) in spans if to > line + 1}
         insides = {line: _rows_inside(lines, line, count, separator, width) for line, count in breaks.items() if count}
+        single = [(line, cells) for line, cells in rows if line not in insides and len(cells) == width]
+        wrapped = re.compile(rf'(^|[{separator}])"[^"]*"([{separator}\r\n]|$)')
+        self.quotes = self.quotes or any(wrapped.search(lines[line - 1]) for line, _ in single)
         if not any(len(inside) > 1 for inside in insides.values()):
             return rows
-        single = [(line, cells) for line, cells in rows if line not in insides and len(cells) == width]
         known = [{*map(str.strip, column)} - {""} for column in zip(*(cells for _, cells in single), strict=True)]
-        wrapped = re.compile(rf'(^|[{separator}])"[^"]*"([{separator}\r\n]|$)')
-        quotes = any(wrapped.search(lines[line - 1]) for line, _ in single)
         parted: list[Row] = []
         for line, cells in rows:
             inside = insides.get(line, [])
             # Two lines fit by chance too easily in a file that does quote its cells.
-            if len(inside) > (2 if quotes else 1) and _fit_columns(inside, known):
+            if len(inside) > (2 if self.quotes else 1) and _fit_columns(inside, known):
                 parted += inside
                 continue
             parted.append((line, cells))
-            if len(inside) > 2 and not quotes:
+            if len(inside) > 2 and not self.quotes:
                 self.first_doubt = self.first_doubt or f"line {before + line}: quotes join {breaks[line] + 1} lines"
                 self.doubts += 1
         return parted

@@ -95,7 +95,7 @@ def _copy(file: IO[bytes], stack: ExitStack) -> io.BufferedReader:
 
 def _file(path: Path, stack: ExitStack, twice: bool) -> Source:
     if path == STDIN:
-        name, file = "standard input", _buffered(sys.stdin.buffer)
+        name, file = "standard input", _buffered(sys.stdin.buffer if sys.stdin else io.BytesIO())
     elif path.exists():
         name, file = path.name, stack.enter_context(path.open("rb"))
     else:

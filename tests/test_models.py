@@ -35,7 +35,7 @@ QUICK = {
     "dpcnn": CLASSIC | {"layers": 2},
     "bilinear_cnn": CLASSIC | {"kernels": [2], "character_embedding": 8, "factors": 8},
     "attention_bilstm": CLASSIC | {"character_embedding": 8, "characters": 2, "tag_size": 4} | ONE_PASS,
-    "cascade_forest": {"trees": 3, "inner_folds": 2, "levels": 2, "topics": 16},
+    "cascade_forest": {"trees": 3, "inner_folds": 2, "levels": 2, "topics": 16, "row_share": 1},
     "transformer": TRANSFORMER,
     "elmo_transformer": TRANSFORMER | {"embedding": 0, "elmo_size": 16, "elmo_epochs": 1, "elmo": "mix", "epochs": 3},
     "bisru": WORDS,

@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,8 @@ class CascadeForest(atc.PerHeadModel):
     tuning_folds = 2
 
     class Params(atc.Params):
-        min_rows: int = atc.tuned(5, 1, 20, log=True, ge=1, about="Fewest rows in a leaf.")
+        min_rows: int = atc.tuned(3, 1, 20, log=True, ge=1, about="Fewest rows in a leaf.")
+        row_share: float = atc.fixed(0.35, gt=0, le=1, about="Share of the rows that a tree draws.")
         trees: int = atc.fixed(30, ge=1, le=2000, about="Trees of a forest in each inner fold.")
         inner_folds: int = atc.fixed(3, ge=2, le=20, about="Folds that give the training rows their class vectors.")
         levels: int = atc.fixed(8, ge=1, le=100, about="Most levels.")
@@ -50,13 +52,17 @@ class CascadeForest(atc.PerHeadModel):
         """The forests, and `[kinds, rows, classes]` from the forest that did not see each row."""
         from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
-        kinds, classes = (RandomForestClassifier, ExtraTreesClassifier), int(labels.max()) + 1
+        kinds, classes, params = (RandomForestClassifier, ExtraTreesClassifier), int(labels.max()) + 1, self.params
+        # As a count, since scikit-learn warns of a share that comes to few rows.
+        drawn = math.ceil(params.row_share * len(rows) * (1 - 1 / params.inner_folds))
+        settings = {"min_samples_leaf": params.min_rows, "bootstrap": True, "max_samples": drawn}
         level: Level = [[] for _ in kinds]
         vectors, random = np.zeros((len(kinds), len(rows), classes), np.float32), np.random.RandomState(seed)
         for kind, forests, own in zip(kinds, level, vectors, strict=True):
             for held in (folds == fold for fold in np.unique(folds)):
-                learner = kind(self.params.trees, min_samples_leaf=self.params.min_rows, random_state=random)
-                forests.append(flattened(learner.fit(rows[~held], labels[~held]), classes))
+                learner = kind(params.trees, random_state=random, **settings)
+                # The search for a split reads one column at a time.
+                forests.append(flattened(learner.fit(np.asfortranarray(rows[~held]), labels[~held]), classes))
                 own[held] = forest_shares(forests[-1], rows[held])
         return level, vectors
 
@@ -81,7 +87,7 @@ class CascadeForest(atc.PerHeadModel):
     @classmethod
     def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
         trees = params.trees * (params.inner_folds - 1) * min(params.levels, 4) * len(heads)
-        return float(trees * (2e-3 + 6e-7 * len(texts) * params.topics**0.5))
+        return float(trees * (2e-3 + 8e-7 * params.row_share * len(texts) * params.topics**0.5))
 
 
 @atc.hookimpl

@@ -1,4 +1,6 @@
 import tempfile
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,18 @@ from numpy.typing import NDArray
 
 import atc
 from atc_plugins.text.tokens import Tokens, parts_of
+
+
+def _tagged(tag: str, tokens: Sequence[str]) -> str:
+    return f"{tag}:" + f" {tag}:".join(tokens) if tokens else ""
+
+
+def _loaded(learner: bytes) -> Any:
+    import fasttext
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.bin").write_bytes(learner)
+        return fasttext.load_model(str(Path(folder, "model.bin")))
 
 
 class FastText(atc.PerHeadModel):
@@ -27,20 +41,26 @@ class FastText(atc.PerHeadModel):
     def _lines(self, texts: atc.Texts) -> list[str]:
         """Every token carries a tag, so no text can pass for fastText's `__label__` or `</s>`."""
         corpus = texts.corpus
-        words = [Tokens(part=part).lists(texts) for part in parts_of(corpus)]
+        parts = [texts.feature(Tokens(part=part)) for part in parts_of(corpus)]
+
+        def words(row: int, part: int = 0) -> list[str]:
+            ids, starts, vocabulary = (parts[part][name] for name in ("ids", "starts", "vocabulary"))
+            return [vocabulary[number] for number in ids[starts[row] : starts[row + 1]].tolist()]
+
         speakers = ["_".join(who.casefold().split()) for who in corpus.speaker or ()]
         neighbours = {offset: texts.neighbours(offset).tolist() for offset in texts.window.offsets}
         lines = []
         for position, row in enumerate(texts.rows.tolist()):
-            tokens = [f"{part}:{word}" for part, rows in enumerate(words) for word in rows[row]]
+            own = [words(row, part) for part in range(len(parts))]
+            tokens = [_tagged(str(part), some) for part, some in enumerate(own)]
             if texts.language == "zh":
-                tokens += [f"c:{character}" for word in words[0][row] for character in word]
+                tokens.append(_tagged("c", "".join(own[0])))
             tokens += [f"s:{speakers[row]}"] if speakers else []
             for offset, rows in neighbours.items():
                 if (other := rows[position]) >= 0:
-                    tokens += [f"{'b' if offset < 0 else 'a'}:{word}" for word in words[0][other]]
+                    tokens.append(_tagged("b" if offset < 0 else "a", words(other)))
                     tokens += [f"s{offset}:{speakers[other] == speakers[row]}"] if speakers else []
-            lines.append(" ".join(tokens))
+            lines.append(" ".join(filter(None, tokens)))
         return lines
 
     def fit_head(self, texts: atc.Texts, labels: atc.Rows, dev: atc.Dev | None) -> bytes:
@@ -64,12 +84,12 @@ class FastText(atc.PerHeadModel):
             ).save_model(str(saved))
             return saved.read_bytes()
 
-    def predict_head(self, learner: bytes, texts: atc.Texts) -> NDArray[np.floating]:
-        import fasttext
+    @cached_property
+    def _load(self) -> Callable[[bytes], Any]:
+        return cache(_loaded)
 
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "model.bin").write_bytes(learner)
-            model = fasttext.load_model(str(Path(folder, "model.bin")))
+    def predict_head(self, learner: bytes, texts: atc.Texts) -> NDArray[np.floating]:
+        model = self._load(learner)
         proba = np.zeros((len(texts), len(model.labels)))
         for row, (names, values) in enumerate(zip(*model.predict(self._lines(texts), k=-1), strict=True)):
             proba[row, [int(name.removeprefix("__label__")) for name in names]] = values

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -51,11 +53,15 @@ class LightGBM(atc.PerHeadModel):
         stop = [train.create_valid(tree_columns(dev.texts, self.params.topics), dev.labels)] if dev else []
         return lightgbm.train(settings, train, self.params.rounds, stop).model_to_string()
 
-    def predict_head(self, learner: str, texts: atc.Texts) -> NDArray[np.floating]:
+    @cached_property
+    def _load(self) -> Callable[[str], Any]:
         import lightgbm
 
+        return cache(lambda learner: lightgbm.Booster(model_str=learner))
+
+    def predict_head(self, learner: str, texts: atc.Texts) -> NDArray[np.floating]:
         columns = tree_columns(texts, self.params.topics)
-        proba = np.asarray(lightgbm.Booster(model_str=learner).predict(columns, num_threads=1))
+        proba = np.asarray(self._load(learner).predict(columns, num_threads=1))
         return np.stack([1 - proba, proba], 1) if proba.ndim == 1 else proba
 
     @classmethod

@@ -99,6 +99,15 @@ def test_the_characters_and_tags_are_those_of_the_words_that_are_read(tmp_path):
     assert band["tags"][1, 1] == band["tags"][1, 2] != band["tags"][1, 3]
 
 
+def test_attention_explains_a_text_by_its_own_words_however_its_steps_are_rounded(tmp_path):
+    texts = texts_of(atc.Corpus(["tall wall", "wall tall"]), tmp_path)
+    model = AttentionBiLSTM(AttentionBiLSTM.Params(epochs=1, precision="fp32"), BINARY)
+    model.fit(texts, np.array([[0], [1]]), None)
+    for [weights] in model.explain(texts, None):
+        assert (weights > 0).tolist() == [letter != " " for letter in "tall wall"]
+        assert weights.sum() < 1
+
+
 def test_chinese_words_get_jiebas_tags_and_others_their_ending_or_kind():
     assert tags(["我们", "喜欢", "酒店", "很", "quickly", "42", "。"]) == ["r", "v", "n", "zg", "-ly", "Nd", "Po"]
 

@@ -61,6 +61,11 @@ class SpelledBaseline(Baseline):
 
     params: SpelledParams
 
+    @classmethod
+    def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:
+        # A word of an alphabet has three times the characters of a Chinese one.
+        return super().cost(params, texts, heads, device) * (1 if texts.language == "zh" else 3)
+
     def band(self, texts: atc.Texts, rows: atc.Rows, tokens: atc.Rows, real: NDArray[np.bool_]) -> Band:
         words = texts.feature(self.params.sequences)["words"][tokens]
         spelled = texts.feature(self.params.letters)["spellings"][words] * real[..., None]

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from atc_plugins.neural.gru import gru_states
 from atc_plugins.words.convolution import maxima
@@ -70,9 +71,16 @@ class AttendingBiLSTM(BiLSTMReader):
         self.scores = nn.Sequential(nn.Linear(self.size, hidden), nn.Tanh(), nn.Linear(hidden, heads, bias=False))
 
     def forward(self, vectors: Tensor, mask: Tensor, band: dict[str, Any]) -> tuple[Tensor, Tensor | None]:
-        states = self.states(vectors, mask)
-        attention = self.scores(states).mT.float().masked_fill(~mask[:, None], -torch.inf).softmax(2)
-        return attention @ states, attention.detach().mT
+        steps = mask.shape[1]
+        # oneDNN compiles kernels for each shape, and six LSTMs overflow its cache. Four lengths an octave fit in.
+        added = -steps % (1 << max(1, steps.bit_length() - 3))
+        mask = functional.pad(mask, (0, added))
+        states = self.states(functional.pad(vectors, (0, 0, 0, added)), mask)
+        inner = self.scores[0](states)
+        # Products that are one column wide are slower in bf16.
+        with torch.autocast(states.device.type, enabled=False):
+            attention = self.scores[1:](inner.float()).mT.masked_fill(~mask[:, None], -torch.inf).softmax(2)
+            return attention @ states.float(), attention.detach().mT[:, :steps]
 
 
 class ThreeStreamReader(Reader):

@@ -21,6 +21,8 @@ from atc.plugin.store import FeatureStore, Usage
 SAMPLES = {"short": ("nlpcc2014/train.csv", 1, 100, 2000), "long": ("hotel/htl_10000.csv", 200, 500, 400)}
 # Networks of the size of BERT get this fraction of the rows.
 LARGE_SHARE = 1 / 10
+# The student's default encoder is English. It still makes a token of each Chinese character, so it takes as long.
+PARAMS = {"encoder_student": {"encoder": "sentence-transformers/all-MiniLM-L6-v2"}}
 HEADS = atc.Heads([atc.Head("label", ("0", "1"))])
 
 
@@ -97,7 +99,8 @@ def main():
         for name in options.models or registry.models:
             kind, figures = registry.model(name), []
             try:
-                params = kind.Params(**kind.prepare(kind.Params(), "zh"))
+                given = PARAMS.get(name, {})
+                params = kind.Params(**{**given, **kind.prepare(kind.Params(**given), "zh")})
                 kind.fetch(params)
             except atc.Skip as cause:
                 print(f"| `{name}` | skipped: {str(cause).splitlines()[0]} |", flush=True)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from distributed import LocalCluster
+from kills import PRIOR
 
 import atc
 from atc.data.task import load_task
@@ -25,25 +26,6 @@ from atc.run.pool import PATIENCE_SECONDS
 from atc.run.scoring import score_run
 from atc.run.tuning import WAVE
 
-IDLE = """
-import numpy as np
-import atc
-
-
-class Idle(atc.Model):
-    name = "idle"
-
-    def fit(self, texts, labels, dev):
-        self.prior = self.heads.prior(labels)
-
-    def predict(self, texts):
-        return np.tile(self.prior, (len(texts), 1))
-
-
-@atc.hookimpl
-def atc_models():
-    return [Idle]
-"""
 FEW_SEEDS, MANY_SEEDS, JOBS_A_SEED, CORES = 1, 16, 20, 2
 
 
@@ -52,10 +34,10 @@ def overhead(folder, *options):
 
     def seconds(seeds):
         with tempfile.TemporaryDirectory() as out:
-            command = ["run", "humor.yaml", "--plugin", "idle.py", "--models", "idle", "--out", out, *options]
+            command = ["run", "humor.yaml", "--plugin", "prior.py", "--models", "prior", "--out", out, *options]
             started = time.perf_counter()
             subprocess.run(
-                [sys.executable, "-m", "atc", *command, "--set", f"models.idle.seeds={seeds}"],
+                [sys.executable, "-m", "atc", *command, "--set", f"models.prior.seeds={seeds}"],
                 cwd=folder,
                 check=True,
                 capture_output=True,
@@ -159,7 +141,7 @@ def main():
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         copy_recipe("humor", Path(folder))
-        Path(folder, "idle.py").write_text(IDLE)
+        Path(folder, "prior.py").write_text(PRIOR)
         costs = {"local": overhead(folder, "--workers", str(CORES))}
         settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
         with LocalCluster(n_workers=CORES, threads_per_worker=1, **settings) as cluster:

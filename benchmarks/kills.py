@@ -15,24 +15,13 @@ from typing import NamedTuple
 
 from atc.recipe.shipped import copy_recipe
 
-# A repeated fit would be thrown away unseen, as its folder exists, so every job that fits is logged where it starts.
-PLUGIN = """
+PRIOR = """
 import numpy as np
 import atc
-from atc.run.jobs import Fit
-
-
-def logged(job, site, execute=Fit.execute):
-    with (site.folder.parent / "fitted.log").open("a") as log:
-        print(job.out.relative_to(site.folder).as_posix(), file=log)
-    return execute(job, site)
-
-
-Fit.execute = logged
 
 
 class Prior(atc.Model):
-    name = "logged"
+    name = "prior"
 
     def fit(self, texts, labels, dev):
         self.prior = self.heads.prior(labels)
@@ -45,13 +34,26 @@ class Prior(atc.Model):
 def atc_models():
     return [Prior]
 """
+# A repeated fit would be thrown away unseen, as its folder exists, so every job that fits is logged where it starts.
+PLUGIN = f"""{PRIOR}
+from atc.run.jobs import Fit
+
+
+def logged(job, site, execute=Fit.execute):
+    with (site.folder.parent / "fitted.log").open("a") as log:
+        print(job.out.relative_to(site.folder).as_posix(), file=log)
+    return execute(job, site)
+
+
+Fit.execute = logged
+"""
 RECIPE = """
 extends: humor.yaml
 plugins: [logged.py]
 folds: 3
 tuning: {trials: 3, folds: 2}
 """
-MODELS = ("--models", "linear,naive_bayes,logged")
+MODELS = ("--models", "linear,naive_bayes,prior")
 
 
 class Outcome(NamedTuple):

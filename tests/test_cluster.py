@@ -129,7 +129,7 @@ def test_workers_that_see_the_same_gpus_share_them(two_gpus, cluster, setenv):
 
 def test_a_hanging_job_is_stopped_on_its_worker(trapped, cluster):
     (trapped / "trap").touch()
-    trapped.atc("run", "recipe.yaml", "--cluster", cluster.address, "--set", "job_timeout=2", status=1)
+    trapped.atc("run", "recipe.yaml", "--cluster", cluster.address, "--set", "job_timeout=3", status=1)
     assert "job_timeout" in trapped.board()["trapped"]["cause"]
     hanging = trapped.hanging()
     wait_for(lambda: all(map(has_ended, hanging)))

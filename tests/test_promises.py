@@ -174,14 +174,14 @@ def test_one_plugin_cannot_sink_a_run_and_a_rerun_tries_it_again(project):
     faults = {
         "segfault": ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
         "raising": ("1 / 0", "ZeroDivisionError"),
-        "exiting": ("os._exit(3)", "exit status 3"),
+        "exiting": ("os.fork() or time.sleep(600); os._exit(3)", "exit status 3"),
         "hanging": ("time.sleep(600)", "job_timeout"),
         "nan": ("return self.guess(texts) * np.nan", "NaN"),
     }
     for name, (fault, _) in faults.items():
         body = f"    def predict(self, texts):\n        if Path('broken').exists():\n            {fault}\n        return self.guess(texts)"
         project.plugin(name, body)
-    project.recipe(plugins=[f"{name}.py" for name in faults], models=[*faults, "linear"], job_timeout="6s")
+    project.recipe(plugins=[f"{name}.py" for name in faults], models=[*faults, "linear"], job_timeout="3s")
     (project / "broken").touch()
     shown = project.atc("run", "recipe.yaml", "--workers", "4", status=1).stderr
     board = project.board()

@@ -68,8 +68,9 @@ class _Cluster:
         if faults := await self._admit(members):
             lines = [f"  {address} {fault}" for address, fault in faults.items()]
             raise AtcError("\n".join(["Nothing was trained. Put these workers right, or stop them:", *lines]))
-        gpus = f", {self._pool.lanes('cuda')} GPUs" * self._pool.has_gpus
-        self._note(f"Cluster: {len(members)} workers, {self._pool.size} cores{gpus}")
+        pool = self._pool
+        counts = {"worker": len(members), "core": pool.size, "GPU": pool.lanes("cuda") * pool.has_gpus}
+        self._note("Cluster: " + ", ".join(f"{n} {what}" + "s" * (n > 1) for what, n in counts.items() if n))
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -91,6 +91,8 @@ def serve(requests: socket.socket, main: Callable[[], object]) -> None:
     children: dict[int, int] = {}
     events = select.poll()
     events.register(requests, select.POLLIN)
+    # Where whoever started atc ignores it, no exit status would be kept.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # The collector would touch, and so copy, every shared page.
     gc.freeze()
     while True:

@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from atc.errors import AtcError, Skip
@@ -22,8 +23,9 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def _listen(orders: BinaryIO, inbox: "queue.Queue[bytes]") -> None:
-    for line in orders:
-        inbox.put(line)
+    with suppress(ConnectionError):
+        for line in orders:
+            inbox.put(line)
     # The runner is gone, perhaps killed; an orphan must not go on computing.
     os._exit(0)
 
@@ -59,6 +61,9 @@ def main() -> None:
     # A plugin may print or read; only these private copies carry the protocol.
     orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if hasattr(os, "register_at_fork"):
+        # A plugin's forked child would keep them open, and so hide this process's crash until `job_timeout`.
+        os.register_at_fork(after_in_child=lambda: [os.dup2(0, stream.fileno()) for stream in (orders, answers)])
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     lock, last = threading.Lock(), 0.0

@@ -37,9 +37,9 @@ class Watched:
         while self.process.returncode is None:
             with suppress(psutil.Error):
                 self._family = [self._family[0], *self._family[0].children(recursive=True)]
-            for _ in range(10):
+            for _ in range(20):
                 self.sample()
-                time.sleep(0.03)
+                time.sleep(0.05)
 
     def finish(self, status=0):
         """Returns the CPU seconds, and what it printed."""

@@ -148,6 +148,9 @@ class Fitting:
             return None
         if not (out / MARKER).exists():
             return "already holds something that is not a run"
+        # A run that was cut off before it kept its rows has nothing to lose, and may lack its recipe.
+        if not (out / "data").exists() and not (out / "run.json").exists():
+            return None
         with suppress(OSError, YAMLError, KeyError, TypeError):
             theirs, ours = YAML(typ="safe", pure=True).load(out / RECIPE)["data"], self._located(out)
             paths = [

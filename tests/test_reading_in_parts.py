@@ -53,6 +53,7 @@ FORMATS = {
     "t.zip": lambda rows: zipped({"t.csv": saved([NAMES, *rows])}),
     "folders.zip": lambda rows: zipped({f"{label}/{n}.txt": text for n, (text, label) in enumerate(rows[:99])}),
     "t.jsonl": lambda rows: frame(rows).to_json(orient="records", lines=True, force_ascii=False),
+    "long.jsonl": lambda rows: frame([["long " * 200, "0"], *rows[1:]]).to_json(orient="records", lines=True),
     "t.json": lambda rows: frame(rows).to_json(orient="records", force_ascii=False),
     "indented.json": lambda rows: frame(rows).to_json(orient="records", indent=1),
     "t.parquet": lambda rows: frame(rows).to_parquet(),
@@ -101,6 +102,11 @@ def test_late_damage_totals_and_faults_are_found_at_their_lines(tmp_path):
     }.items():
         with pytest.raises(AtcError, match="line 202"):
             in_parts(written(tmp_path, content, name))
+
+
+def test_a_json_object_of_many_pieces_is_held(tmp_path):
+    [table] = in_parts(written(tmp_path, frame(rows := awkward_rows(2, 60)).to_json(), "t.json"))
+    assert table.rows == rows
 
 
 def lying_zip(name):

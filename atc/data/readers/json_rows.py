@@ -20,6 +20,10 @@ _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 def json_parts(name: str, texts: Texts, size: int, whole: bool) -> Iterator[Table]:
     """Lines and a list are read as they come. An object has to be held, since its last key may matter."""
     start, last = next(texts)
+    # Only the end of a first object tells JSON Lines from a document.
+    while not last and start.lstrip().startswith("{") and len(start) <= MAX_CELL and not _is_lines(start):
+        more, last = next(texts)
+        start += more
     texts = chain([(start, last)], texts)
     if _is_lines(start):
         for lines in filled_lines(gathered(line_pieces(name, texts), whole)):

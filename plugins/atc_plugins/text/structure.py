@@ -49,22 +49,26 @@ class Shapes(atc.Feature):
         return {"shapes": np.array(rows, np.float32)}
 
 
-def _one_hot(numbers: atc.Rows, size: int) -> Any:
-    rows = np.flatnonzero(numbers >= 0)
-    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, numbers[rows])), shape=(len(numbers), size))
+def _one_hot(blocks: list[tuple[atc.Rows, int, float]]) -> Any:
+    """Side by side, for each block of numbers, its size and its value. -1 sets no column."""
+    numbers, sizes, values = map(np.array, zip(*blocks, strict=True))
+    rows, block = np.nonzero(numbers.T >= 0)
+    columns = (numbers[block, rows] + (sizes.cumsum() - sizes)[block]).astype(np.int32)
+    starts = np.searchsorted(rows, np.arange(numbers.shape[1] + 1)).astype(np.int32)
+    return sparse.csr_array((values.astype(np.float32)[block], columns, starts), shape=(numbers.shape[1], sizes.sum()))
 
 
 def turn_taking(texts: atc.Texts) -> Any:
     """Sparse indicators for linear heads: the speaker, the adjacent speakers, and who else speaks nearby."""
     speakers = texts.feature(Speakers())
     known, same, size = speakers["known"], speakers["same"], speakers["size"]
-    blocks = [_one_hot(known[texts.rows], size)]
+    blocks = [(known[texts.rows], size, 1.0)]
     for offset in texts.window.offsets:
         rows = texts.neighbours(offset)
-        blocks.append(_one_hot(np.where(rows < 0, 2, same[rows] == same[texts.rows]), 3))
+        blocks.append((np.where(rows < 0, 2, same[rows] == same[texts.rows]), 3, 1.0))
         if abs(offset) == 1:
-            blocks.append(_one_hot(np.where(rows < 0, -1, known[rows]), size) * 0.5)
-    return sparse.hstack(blocks, "csr", np.float32)
+            blocks.append((np.where(rows < 0, -1, known[rows]), size, 0.5))
+    return _one_hot(blocks)
 
 
 def structure(texts: atc.Texts, tfidf: Any) -> NDArray[np.float32]:

@@ -5,8 +5,10 @@ Figures are CPU milliseconds a row on one core. A feature is computed once, and 
 
 import argparse
 import csv
+import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -111,7 +113,8 @@ def main():
                 train = corpus_of(texts, name)
                 fresh = TimedStore(Path(folder, "features"), Path(folder, "cache"), train.digest, train, device="cpu")
                 store = stores.setdefault(train.digest, fresh)
-                figures.extend(measure(kind, params, store, labels, corpus_of(new, name)))
+                with redirect_stdout(sys.stderr):
+                    figures.extend(measure(kind, params, store, labels, corpus_of(new, name)))
             cells = (f"{float(f'{figure:.2g}'):g} |" for figure in figures)
             print(f"| `{name}`{' †' * large} |", *cells, flush=True)
 

@@ -213,6 +213,11 @@ def test_listed_keywords_replace_found_ones_and_mistakes_are_named(tmp_path):
         fitted(GCAE, task, tmp_path, **quick, absent=-2)
 
 
+def test_an_aspect_model_needs_vectors_of_the_words_themselves():
+    with pytest.raises(ValueError, match="embedding or characters must be above 0"):
+        GCAE.Params(embedding=0, characters=0, bayes=True)
+
+
 def test_listed_keywords_are_cleaned_like_the_text(tmp_path):
     _, heads, labels = reviews(8)
     task = atc.Corpus(["车 isn't here"] * 8, language="en", simplify=True), heads, labels

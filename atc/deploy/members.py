@@ -23,10 +23,20 @@ from atc.run.manifest import ModelRecord
 
 
 class Member:
-    def __init__(self, folder: RunFolder, record: ModelRecord, heads: Heads, registry: Registry, device: str) -> None:
+    """`kept` is where the members of one folder keep what their features load."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        record: ModelRecord,
+        heads: Heads,
+        registry: Registry,
+        device: str,
+        kept: dict[Any, Any],
+    ) -> None:
         assert record.setup
         self.name, self.record = record.name, record
-        self._setup, self._heads, self._device = record.setup, heads, device
+        self._setup, self._heads, self._device, self._kept = record.setup, heads, device, kept
         if record.setup.plugin not in registry.models:
             remedy = "Install its package, or in Python give its class in `plugins`."
             if record.plugin_file:
@@ -99,6 +109,7 @@ class Member:
     def texts(self, corpus: Corpus, shared: dict[Any, Any], threads: int) -> Texts:
         """The corpus in this model's form. Members that were fitted on the same text share features in `shared`."""
         setup, origin = self._setup, self.report.origin
-        source: FeatureSource = MemoryStore(self._state, threads, self._device, shared.setdefault(origin, {}))
+        kept, values = (place.setdefault(origin, {}) for place in (self._kept, shared))
+        source: FeatureSource = MemoryStore(self._state, threads, self._device, kept, values)
         texts = Texts(corpus, np.arange(len(corpus)), setup.window, source)
         return texts if setup.form == "blocks" else Texts(texts.rendered(setup.form), texts.rows, Window(), source)

@@ -70,7 +70,8 @@ class Predictor:
         needed = [name for name, share in shares if share] if model == "stack" else [model]
         records = [*map(manifest.record, needed)]
         registry = discover(plugins, {r.setup.plugin for r in records if r.setup and not r.plugin_file})
-        self.members = [Member(self.folder, record, self.heads, registry, device) for record in records]
+        self.kept: dict[Any, Any] = {}
+        self.members = [Member(self.folder, record, self.heads, registry, device, self.kept) for record in records]
         self._rule: Rule = (model != "stack" and manifest.record(model).scores) or manifest.ensemble
         self.threads = workers or default_workers()
         self._lock = threading.RLock()

@@ -25,8 +25,8 @@ class Work:
     """Whether another feature's values are there for the taking."""
     folder: Path | None = None
     """While fitting, a place in the run that outlives an interruption: for checkpoints, and what other runs reuse."""
-    resident: bool = False
-    """Whether this process predicts call after call, so that what is slow to load is worth keeping."""
+    kept: dict[Any, Any] | None = None
+    """While predicting, a place that lasts from call to call: for what is slow to load."""
 
 
 class Feature(BaseModel):

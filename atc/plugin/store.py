@@ -172,6 +172,7 @@ class MemoryStore:
     state: Callable[[Feature], Mapping[str, Any]]
     threads: int
     device: str
+    kept: dict[Any, Any]
     _values: dict[tuple[type, str, Corpus], Mapping[str, Any]]
     _lock: Any = field(default_factory=threading.RLock)
 
@@ -183,6 +184,6 @@ class MemoryStore:
             with self._lock:
                 if own not in self._values:
                     threads = self.threads if feature.parallel else 1
-                    work = Work(threads, self.device, np.zeros, lambda other: key(other) in self._values, resident=True)
+                    work = Work(threads, self.device, np.zeros, lambda one: key(one) in self._values, kept=self.kept)
                     self._values[own] = feature.transform(Texts(corpus, np.arange(len(corpus)), Window(), self), work)
         return self._values[own]

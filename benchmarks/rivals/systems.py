@@ -39,7 +39,7 @@ def held_out(count):
     return np.random.default_rng(0).permutation(count) < count // 10
 
 
-def best_linear(make, strengths, train, test, task):
+def best_linear(make, strengths, train, task):
     """Pick the strength on a tenth of the training rows, then refit on all."""
     from sklearn.metrics import accuracy_score, f1_score
     from sklearn.multiclass import OneVsRestClassifier
@@ -56,10 +56,11 @@ def best_linear(make, strengths, train, test, task):
             return accuracy_score(labels[held], predicted)
         return f1_score(labels[held], predicted, average="macro" if labels.ndim > 1 else "binary")
 
-    return fitted(max(strengths, key=score), held | ~held).predict(test)
+    return fitted(max(strengths, key=score), held | ~held)
 
 
-def svm(task, seconds):
+def fitted_svm(task):
+    """Returns what predicts a part of the task, from its strings."""
     from scipy import sparse
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_union
@@ -70,7 +71,7 @@ def svm(task, seconds):
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, min_df=2),
     )
 
-    def matrix(part, first):
+    def matrix(part, first=ngrams.transform):
         own = first(spaced(part["text"], task))
         if "second" not in part:
             return own
@@ -78,11 +79,15 @@ def svm(task, seconds):
         product = own.multiply(second)
         return sparse.hstack([abs(own - second), product, product.sum(1)], "csr")
 
-    train, test = matrix(task["train"], ngrams.fit_transform), matrix(task["test"], ngrams.transform)
-    return best_linear(LinearSVC, (0.03, 0.1, 0.5), train, test, task)
+    model = best_linear(LinearSVC, (0.03, 0.1, 0.5), matrix(task["train"], ngrams.fit_transform), task)
+    return lambda part: model.predict(matrix(part))
 
 
-def minilm(task, seconds):
+def svm(task, seconds):
+    return fitted_svm(task)(task["test"])
+
+
+def fitted_minilm(task):
     from functools import partial
 
     from sentence_transformers import SentenceTransformer
@@ -97,8 +102,12 @@ def minilm(task, seconds):
         second = encode(part["second"])
         return np.hstack([abs(own - second), own * second, (own * second).sum(1, keepdims=True)])
 
-    regression = partial(LogisticRegression, max_iter=500)
-    return best_linear(regression, (1, 30), matrix(task["train"]), matrix(task["test"]), task)
+    model = best_linear(partial(LogisticRegression, max_iter=500), (1, 30), matrix(task["train"]), task)
+    return lambda part: model.predict(matrix(part))
+
+
+def minilm(task, seconds):
+    return fitted_minilm(task)(task["test"])
 
 
 def fasttext(task, seconds):

@@ -99,6 +99,6 @@ def encode(
     with one_thread(), ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
         for done in accumulate((threads.map if len(batches) > 1 else map)(run, batches)):
             atc.report_progress("encoding", min(1, done / len(packs.ids)))
-    if device.type != "cpu" and not work.resident:
+    if device.type != "cpu" and work.kept is None:
         network.cpu()
         release(device)

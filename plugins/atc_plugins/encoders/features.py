@@ -1,7 +1,6 @@
 """What is computed once for an encoder: its lower layers' token states, and each row's pooled vectors."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -54,21 +53,15 @@ def load_slice(texts: atc.Texts, encoder: Encoder, start: int, stop: int) -> "Sl
     return build_slice(encoder.checkpoint, start, stop, trained)
 
 
-@lru_cache(maxsize=6)
-def _kept_slice(encoder: Encoder, start: int, stop: int) -> "Slice":
-    from atc_plugins.encoders.engine import build_slice, frozen
-
-    return frozen(build_slice(encoder.checkpoint, start, stop, {}), "cpu", bf16=encoder.uses_bf16("cpu"))
-
-
-def _frozen_slice(texts: atc.Texts, feature: _OnEncoder, start: int, stop: int, work: atc.Work) -> "Slice":
-    """Loading takes longer than encoding hundreds of rows, so a process that predicts keeps the slice."""
+def _frozen_slice(texts: atc.Texts, encoder: Encoder, start: int, stop: int, work: atc.Work) -> "Slice":
+    """Loading takes longer than encoding hundreds of rows, so while predicting the slice is kept."""
     from atc_plugins.encoders.engine import frozen
 
-    encoder, device = feature.encoder, work.device
-    if work.resident and not encoder.pretrain_epochs and feature.choose_device(device) == "cpu":
-        return _kept_slice(encoder, start, stop)
-    return frozen(load_slice(texts, encoder, start, stop), device, bf16=encoder.uses_bf16(device))
+    kept = {} if work.kept is None else work.kept
+    if (key := (encoder, start, stop)) not in kept:
+        kept[key] = frozen(load_slice(texts, encoder, start, stop), work.device, bf16=encoder.uses_bf16(work.device))
+    network: Slice = kept[key]
+    return network
 
 
 class Trunk(_OnEncoder):
@@ -82,7 +75,7 @@ class Trunk(_OnEncoder):
 
         packs = Packs.of(texts, self.encoder)
         states = work.allocate((len(packs.ids), self.encoder.checkpoint.size), np.int16)
-        encode(_frozen_slice(texts, self, 0, self.depth, work), packs, work, states=states)
+        encode(_frozen_slice(texts, self.encoder, 0, self.depth, work), packs, work, states=states)
         return {"states": states}
 
     def assets(self) -> Sequence[atc.Asset]:
@@ -109,7 +102,7 @@ class Pooled(_OnEncoder):
 
         encoder, corpus, size = self.encoder, texts.corpus, self.encoder.checkpoint.size
         lower = next((texts.feature(trunk)["states"] for trunk in self.reuses() if work.has(trunk)), None)
-        network = _frozen_slice(texts, self, 0 if lower is None else encoder.taps[0], encoder.taps[-1], work)
+        network = _frozen_slice(texts, encoder, 0 if lower is None else encoder.taps[0], encoder.taps[-1], work)
         network.cached_layer = encoder.taps[0]
         vectors = work.allocate((len(encoder.taps), len(texts), 2 * size), np.float16)
         if self.apart and corpus.second:

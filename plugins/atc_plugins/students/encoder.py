@@ -89,7 +89,7 @@ class EncoderStudent(atc.Student):
         packs = Packs(**lay_out(texts.corpus, self._encoder))
         vectors = np.empty((1, len(texts.corpus), len(self.weights)), np.float32)
         sides = side_offsets(texts.window)[1:]
-        work = atc.Work(texts.source.threads, self.device, np.zeros, lambda _: False, resident=True)
+        work = atc.Work(texts.source.threads, self.device, np.zeros, lambda _: False, kept=self._frozen)
         encode(self._frozen[bf16], packs, work, vectors=vectors, sides=sides, only=texts.rows)
         return np.asarray(vectors[0, texts.rows] @ self.weights + self._offsets(texts))
 

@@ -8,6 +8,7 @@ import torch
 
 import atc
 from atc.plugin.planted import planted
+from atc.plugin.state import folder_bytes
 from atc.plugin.store import FeatureStore
 from atc_plugins.encoders import bert, pooling
 from atc_plugins.encoders.engine import build_slice
@@ -68,6 +69,21 @@ def test_every_architecture_matches_transformers_whole_and_from_cached_states(fo
     assert torch.allclose(first[real], expected[1][real], atol=1e-4)
     assert torch.allclose(second[real], expected[2][real], atol=1e-4)
     assert torch.allclose(restarted[real], top[real], atol=1e-4)
+
+
+@pytest.mark.parametrize("family", [*tiny.SHAPES, "nezha"])
+def test_a_trimmed_checkpoint_gives_the_same_states_and_holds_no_higher_layer(folders, tmp_path, family):
+    whole, ids = Checkpoint(folders(family)), torch.arange(5, 17)[None]
+    [asset] = source(whole.folder).lower_layers(1)
+    asset.write(tmp_path)
+    inputs = (ids, torch.zeros_like(ids), ids[:, None] > 0, None, [1])
+    with torch.no_grad():
+        assert torch.equal(*(build_slice(one, 0, 1, {}).eval()(*inputs)[0] for one in (whole, Checkpoint(tmp_path))))
+    assert 0.8 * asset.size() < folder_bytes(tmp_path) <= asset.size()
+    # ALBERT's layers are all one.
+    if family != "albert":
+        with pytest.raises(atc.AtcError, match="weights lack"):
+            build_slice(Checkpoint(tmp_path), 0, 2, {})
 
 
 @pytest.mark.parametrize("layout", ["bare", "published"])

@@ -17,6 +17,8 @@ _LAYER = re.compile(r"(?:^|\.)(?:layer|layers|block|h)\.(\d+)\.")
 _HEAD = re.compile(
     r"(\w+\.)?(decoder|pooler|cls|lm_head|lm_loss|(pre_)?classifier|classification_head|(\w+_)?predictions|vocab_\w+)\."
 )
+# A tensor's line in the file's header.
+_HEADER_BYTES = 160
 
 
 def is_read(name: str, count: int) -> bool:
@@ -45,8 +47,8 @@ def write_checkpoint(folder: Path, original: Checkpoint, tensors: dict[str, "Ten
 
 @lru_cache(maxsize=32)
 def _size(checkpoint: Checkpoint, count: int) -> int:
-    weights = sum(tensor.nbytes for tensor in lower_tensors(checkpoint, count).values())
-    return weights + len(load_tokenizer(checkpoint).to_json().encode())
+    weights = sum(tensor.nbytes + _HEADER_BYTES for tensor in lower_tensors(checkpoint, count).values())
+    return weights + len(json.dumps(checkpoint.config)) + len(load_tokenizer(checkpoint).to_json().encode())
 
 
 class LowerLayers(atc.Asset):

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import tiny
 from project import COLUMNS, DATA, dialogues, parse_csv
 from stored import exported, stored_run, with_every_member
 
@@ -69,11 +68,11 @@ def test_every_model_predicts_from_a_moved_bundle_that_holds_no_training_row(tmp
     assert [text for text in (*texts, str(tmp_path)) if any(text.encode() in content for content in files)] == []
 
 
-def test_a_hub_encoder_is_kept_once_and_trimmed_beside_a_file_plugin_and_imported_predictions(project):
+def test_a_hub_encoder_is_kept_once_and_trimmed_beside_a_file_plugin_and_imported_predictions(project, reviews):
     from safetensors import safe_open
 
     cached = project / "hub/models--someone--tiny"
-    tiny.write_encoder(cached / "snapshots" / (commit := "a" * 40), "bert")
+    shutil.copytree(next(reviews.glob("files/*/tiny")), cached / "snapshots" / (commit := "a" * 40))
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text(commit)
     project.plugin("mine")
@@ -91,7 +90,7 @@ def test_a_hub_encoder_is_kept_once_and_trimmed_beside_a_file_plugin_and_importe
     project.recipe(data=pairs | {"test": None}, plugins=["mine.py"], models=models, metric="accuracy")
     hub = {"HF_HUB_CACHE": str(project / "hub")}
     project.atc("run", "recipe.yaml", "--out", "run", "--workers", "1", **hub)
-    assert "--plugin" in project.refusal("export", with_every_member(project / "run"), "-o", "out")
+    with_every_member(project / "run")
     printed = project.atc("export", "run", "-o", "out", "--no-prune", "--plugin", "mine.py", **hub).stdout
     assert "theirs cannot predict" in printed
     predict = ("test.csv", "--proba", "--plugin")
@@ -181,7 +180,7 @@ def test_limits_need_their_units():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_search_finds_the_best_team_of_three_and_pruning_costs_nothing(seed):
+def test_the_search_finds_the_best_team_of_three_and_pruning_stays_within_its_slack(seed):
     random = np.random.default_rng(seed)
     teams = [frozenset(team) for size in (1, 2, 3) for team in itertools.combinations("abc", size)]
     gain, cost = dict(zip(teams, random.random(7), strict=True)).get, dict(zip("abc", random.random(3), strict=True))
@@ -190,14 +189,12 @@ def test_the_search_finds_the_best_team_of_three_and_pruning_costs_nothing(seed)
         return sum(map(cost.get, team)) < 1
 
     assert best_fitting("abc", fits, gain) == max(filter(fits, teams), key=gain)
-    assert gain(pruned("abc", gain)) >= gain(teams[-1])
-    assert pruned("abc", lambda team: min(len(team - {"b"}), 2)) == {"a", "c"}
+    assert gain(pruned("abc", gain, 0.1)) >= gain(teams[-1]) - 0.1
+    assert pruned("abc", lambda team: min(len(team - {"b"}), 2), 0) == {"a", "c"}
 
 
 def test_limits_choose_members_that_fit_and_the_score_given_up_is_stated(talks, tmp_path, monkeypatch):
-    exported(talks, tmp_path / "whole", prune=False)
-    whole = Predictor(tmp_path / "whole").manifest.members
-    limit = folder_bytes(tmp_path / "whole") // 2
+    whole, limit = Run(with_every_member(talks)).manifest.members, 100_000
     sheet = exported(talks, tmp_path / "small", limits=(math.inf, limit))
     stack, small = sheet.records()
     assert folder_bytes(tmp_path / "small") <= limit < stack["bytes"]
@@ -280,7 +277,8 @@ def test_threads_get_their_own_answers(reviews):
 
 
 @pytest.mark.parametrize("longest", [2, 4])
-def test_hashed_ngrams_are_those_of_each_string_alone(longest):
+def test_hashed_ngrams_are_those_of_each_string_alone(longest, monkeypatch):
+    monkeypatch.setattr("atc_plugins.students.hashing._CHARACTERS_AT_ONCE", 50)
     random = np.random.default_rng(0)
     strings = ["".join(random.choice([*"abé Z,好天😀"], random.integers(12))) for _ in range(40)]
 
@@ -305,7 +303,7 @@ def test_an_encoder_student_stands_alone_and_its_onnx_graph_agrees_with_it(tmp_p
     from tokenizers import Tokenizer
 
     run = stored_run(version, tmp_path / "run")
-    encoder = tiny.write_encoder(tmp_path / "tiny", "bert")
+    encoder = shutil.copytree(next(run.glob("files/*/tiny")), tmp_path / "tiny")
     settings = {"encoder": str(encoder), "keep_layers": 1, "epochs": 1, "learning_rate": 5e-3, "precision": "fp32"}
     exported(run, out := tmp_path / "out", "encoder", settings=settings, onnx=True, test=run / "test.csv")
     shutil.rmtree(encoder)

@@ -1,24 +1,24 @@
-"""Run folders that a released atc stored must open, and predict the same, in every later one.
+"""Run folders and bundles that a released atc stored must open, and predict the same, in every later one.
 
 Each archive in `data/` is a finished run of that release's built-in models at a tiny size, with its test table beside
-it. `store_run.py` makes the archive of a new format.
+it. `store_run.py` makes the archive of a new format, and `store_bundle.py` that of bundles.
 """
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from project import dialogues
+from stored import DATA, stored_run
 
 import atc
+from atc.run import bundle
 from atc.run.manifest import FORMAT
 
 
 def unpacked(project, version):
-    shutil.unpack_archive(Path(__file__).parent / "data" / f"run-format-{version}.zip", project / "old")
-    return json.loads((project / "old/run.json").read_text("utf-8"))
+    return json.loads((stored_run(version, project / "old") / "run.json").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -41,6 +41,16 @@ def test_a_stored_run_opens_and_predicts_as_it_did(project, version):
     assert all(name in (project / "report.html").read_text("utf-8") for name in scores)
     project.atc("audit", "old", "-o", "audit.csv")
     assert (project / "audit.csv").exists()
+
+
+@pytest.mark.parametrize("version", range(1, bundle.FORMAT + 1))
+@pytest.mark.parametrize("name", ["stack", "ngram-dialogues", "ngram-reviews", "encoder"])
+def test_a_stored_bundle_opens_and_predicts_as_it_did(tmp_path, version, name):
+    shutil.unpack_archive(DATA / f"bundle-format-{version}.zip", tmp_path)
+    assert bundle.read_index(tmp_path / name).format == version
+    found, stored = atc.load(tmp_path / name).prediction(tmp_path / f"{name}.csv"), np.load(tmp_path / f"{name}.npz")
+    assert np.allclose(found.proba, stored["proba"], atol=2e-3)
+    assert np.array_equal(found.predicted, stored["predicted"])
 
 
 def test_a_run_of_format_1_is_taken_over_on_the_same_folds(project):

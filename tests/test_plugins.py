@@ -12,7 +12,7 @@ from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.pipeline import make_pipeline
 
 import atc
-from atc.plugin.check import findings
+from atc.plugin import check
 from atc.plugin.discovery import discover
 from atc.plugin.state import load_state, save_state
 
@@ -45,7 +45,7 @@ BROKEN = {
 
 def checked(project, body):
     project.plugin("mine", body)
-    return dict(findings(discover([project / "mine.py"]).model("mine"), {}))
+    return dict(check.findings(discover([project / "mine.py"]).model("mine"), {}))
 
 
 def test_a_sound_plugin_passes_every_check(project):
@@ -53,7 +53,8 @@ def test_a_sound_plugin_passes_every_check(project):
 
 
 @pytest.mark.parametrize("title", BROKEN)
-def test_a_broken_plugin_fails_the_check_for_its_fault(project, title):
+def test_a_broken_plugin_fails_the_check_for_its_fault(project, title, monkeypatch):
+    monkeypatch.setattr(check, "_CHECKS", {title: check._CHECKS[title]})
     assert checked(project, BROKEN[title])[title]
 
 

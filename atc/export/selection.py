@@ -17,10 +17,10 @@ def best_fitting(names: Sequence[str], fits: Callable[[Team], bool], gain: Calla
     return max(found, key=gain, default=None)
 
 
-def pruned(costliest_first: Sequence[str], gain: Callable[[Team], float]) -> Team:
-    """Drop each member in turn if the rest score as well as the whole team did."""
+def pruned(costliest_first: Sequence[str], gain: Callable[[Team], float], slack: float) -> Team:
+    """Drop each member in turn if the rest score as well as the whole team did, less `slack` for them all."""
     team = whole = Team(costliest_first)
     for name in costliest_first:
-        if len(team) > 1 and gain(team - {name}) >= gain(whole):
+        if len(team) > 1 and gain(team - {name}) >= gain(whole) - slack:
             team -= {name}
     return team

@@ -19,6 +19,9 @@ from atc.export.source import Source
 from atc.run import bundle
 from atc.run.results import Predictions
 
+# Of the width of the stack's 95% interval: about a fifth of its standard error.
+_NEGLIGIBLE = 0.05
+
 
 def stacked(rows: Predictions, names: list[str]) -> Members:
     return np.stack([rows.proba[name] for name in names])
@@ -62,17 +65,21 @@ class Choice:
                 raise AtcError(f"No model of the run fits, even alone. Raise the limit, or try --distill.{needs}")
             team = found
         costliest = sorted(self._ordered(team), key=lambda name: manifest.record(name).rows_per_second or 0)
-        return pruned(costliest, self._gain) if prune else team
+        scores = manifest.record("stack").scores
+        assert scores
+        return pruned(costliest, self._gain, _NEGLIGIBLE * (scores.interval[1] - scores.interval[0])) if prune else team
 
     def write(self, team: Team, folder: Path) -> float:
         """Returns the bundle's out-of-fold score."""
         source, oof = self._source, self._oof
         names, ensemble, trust = source.manifest.members, source.manifest.ensemble, source.manifest.trust
         proba, predicted = oof.proba["stack"], oof.predicted["stack"]
-        if team != Team(source.used) or source.predictor.notices:
-            names = self._ordered(team)
+        changed = team != Team(source.used)
+        # The leaderboard's score does not hold either if it rests on imported predictions.
+        if changed or source.predictor.notices:
+            names = self._ordered(team) if changed else names
             refitted = stack(source.judge, oof.truth, stacked(oof, names), oof.folds, self._methods)["stack"]
-            ensemble, proba, predicted = refitted.ensemble, refitted.proba, refitted.predicted
+            ensemble, proba, predicted = refitted.ensemble if changed else ensemble, refitted.proba, refitted.predicted
             trust = measure_trust(oof.truth, proba, predicted, oof.folds)
         assert ensemble
         kept = np.flatnonzero(ensemble.blend.shares)

@@ -94,6 +94,7 @@ def write_graph(
             output_names=["logits"],
             dynamic_shapes=[axes] * len(inputs),
             external_data=False,
+            optimize=False,
             verbose=False,
         )
     return inputs, replace(texts, corpus=corpus, rows=rows)

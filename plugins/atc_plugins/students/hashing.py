@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _WORDS = np.uint32(1 << _BITS)
 _WORD_WEIGHT = 2.0
 # The scripts from here on are written without spaces, or in syllables, so character n-grams serve as their words.
 _UNSPACED = 0x2E80
-_ROWS_AT_ONCE = 2000
+_CHARACTERS_AT_ONCE = 100_000
 
 
 @cache
@@ -34,6 +35,13 @@ def _mixed(values: Hashes) -> Hashes:
 
 def _slot(hashes: Hashes) -> Hashes:
     return (hashes * np.uint32(0x85EBCA6B)) >> np.uint32(32 - _BITS)
+
+
+def _batches(strings: Sequence[str]) -> list[Sequence[str]]:
+    """Small enough for their arrays to stay in the processor's cache."""
+    numbers = (np.fromiter(map(len, strings), np.int64, len(strings)) + 2).cumsum() // _CHARACTERS_AT_ONCE
+    edges = [0, *(np.flatnonzero(numbers[1:] > numbers[:-1]) + 1).tolist(), len(strings)]
+    return [strings[start:stop] for start, stop in pairwise(edges)]
 
 
 def _slots(strings: Sequence[str], longest: int) -> tuple[Hashes, NDArray[np.int64]]:
@@ -76,8 +84,8 @@ class NGrams:
     def fitted(cls, strings: Sequence[str], longest: int, most: int) -> "NGrams":
         """The `most` commonest of the n-grams that two or more strings hold."""
         counts = np.zeros(2 << _BITS, np.int32)
-        for start in range(0, len(strings), _ROWS_AT_ONCE):
-            slots, starts = _slots(strings[start : start + _ROWS_AT_ONCE], longest)
+        for batch in _batches(strings):
+            slots, starts = _slots(batch, longest)
             cells = np.sort(slots + np.repeat(np.arange(len(starts) - 1) << 32, np.diff(starts))[:, None], None)
             np.add.at(counts, cells[np.diff(cells, prepend=-1) > 0].astype(np.uint32), np.int32(1))
         common = np.flatnonzero(counts[1:] > 1) + 1
@@ -88,9 +96,7 @@ class NGrams:
 
     def matrix(self, strings: Sequence[str]) -> Any:
         """Sparse `[strings, n-grams]`, at about unit length. An n-gram has an entry each time that it occurs."""
-        parts = [
-            self._entries(strings[start : start + _ROWS_AT_ONCE]) for start in range(0, len(strings), _ROWS_AT_ONCE)
-        ]
+        parts = [*map(self._entries, _batches(strings))]
         values, columns, counts = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         bounds = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
         return sparse.csr_array((values, columns, bounds), shape=(len(strings), len(self.slots)))

@@ -140,9 +140,8 @@ class Distillation:
         store.threads, store.device = source.predictor.threads, source.device
         return store, store.texts(corpus, window)
 
-    def _taught(self, texts: Texts, targets: Probabilities, without: Rows | None = None) -> Student:
-        chosen = targets.any(1)
-        chosen[[] if without is None else without] = False
+    def _taught(self, texts: Texts, targets: Probabilities, without: Rows | Sequence[int] = ()) -> Student:
+        chosen = np.setdiff1d(np.flatnonzero(targets.any(1)), without)
         student = self.kind(self._params, self._source.heads, 0, self._source.device)
         try:
             student.teach(texts[chosen], targets[chosen])

@@ -71,7 +71,7 @@ def export(
         exam = find_exam(source, test, needs_text=bool(lesson))
         stack_oof: float | None = run.results.oof.score(source.judge.metric, "stack")
         if distillation:
-            floor = distillation.write(folder, exam and exam.corpus)
+            floor = distillation.write(folder, exam.corpus if exam else None)
             name, notes = distillation.kind.name, distillation.notes
             stack_oof, own_oof = floor[1:] if floor else (None, None)
             if floor:
@@ -93,7 +93,7 @@ def export(
                 f"Members: {', '.join(copy.manifest.members)}." + f" Left out: {', '.join(left)}." * bool(left)
             )
         size = folder_bytes(folder) - folder_bytes(folder / FOLDER)
-        score = exam and exam.score(copy, distilled=bool(lesson))
+        score = exam.score(copy, distilled=bool(lesson)) if exam else None
         own = Line(name, own_oof, score, speed.measure(copy, run.corpus), size)
         if not limits.allow(own.speed.latency, own.size):
             needs = limits.describe(own.speed.latency, own.size)
@@ -101,7 +101,7 @@ def export(
                 raise AtcError(f"{name} takes {needs}, which is over the limit. Make it smaller with --set.")
             notes.append(f"Timed once more, the bundle took {needs}, which is over the limit. Is the machine busy?")
         timing = speed.measure(source.predictor, run.corpus)
-        stack = Line("stack", stack_oof, exam and exam.stack_score, timing, source.size(source.used))
+        stack = Line("stack", stack_oof, exam.stack_score if exam else None, timing, source.size(source.used))
         costs = cost_sheet(run.manifest, [stack, own], [*notes, *_notes(source, exam, stack, own)])
         (folder / bundle.CARD).write_text(model_card(source, copy.manifest, costs), "utf-8")
         # Windows cannot rename a folder while its files are mapped.

@@ -43,7 +43,7 @@ class _Graph(nn.Module):
         return torch.cat([mean, states[:, 0]], 1) @ self.weights + self.bias
 
 
-def _inputs(file: Path, corpus: atc.Corpus) -> tuple[dict[str, NDArray[np.int64]], atc.Rows]:
+def _inputs(file: Path, corpus: atc.Corpus, limit: int) -> tuple[dict[str, NDArray[np.int64]], atc.Rows]:
     """Made as a program without atc would make them, for the rows that fit one sequence."""
     tokenizer = tokenizers.Tokenizer.from_file(str(file))
     tokenizer.encode_special_tokens = True
@@ -60,7 +60,7 @@ def _inputs(file: Path, corpus: atc.Corpus) -> tuple[dict[str, NDArray[np.int64]
             [part == 0 and start < stop and end > first for part, (start, end) in zip(one.sequence_ids, one.offsets)]  # noqa: B905
             for one, (first, stop) in zip(encoded, corpus.target, strict=True)
         ]
-    fitting = np.flatnonzero([sum(one.attention_mask) < tokenizer.truncation["max_length"] for one in encoded])
+    fitting = np.flatnonzero([sum(one.attention_mask) < limit for one in encoded])
     return {name: np.array(rows, np.int64)[fitting] for name, rows in cells.items()}, fitting
 
 
@@ -77,7 +77,7 @@ def write_graph(
     ends = [max(limit // 3, end) for _, end in corpus.target or [(0, 0)] * len(corpus)]
     cut = [text[:end] for text, end in zip(corpus.text, ends, strict=True)]
     corpus = replace(corpus, text=cut, second=corpus.second and [text[: limit // 3] for text in corpus.second])
-    inputs, rows = _inputs(folder / "tokenizer.json", corpus)
+    inputs, rows = _inputs(folder / "tokenizer.json", corpus, limit)
     if not len(rows):
         raise atc.AtcError(f"no row fits {limit} tokens, so the ONNX graph cannot be checked; raise max_tokens")
 

@@ -22,6 +22,7 @@ from atc_plugins.neural.loop import to_device
 
 # A CPU is fastest while a batch's activations stay in its cache.
 BATCH_TOKENS = {"cpu": 512, "cuda": 8192, "mps": 4096}
+_FEWEST_TOKENS = 128
 
 
 def build_slice(checkpoint: Checkpoint, start: int, stop: int, trained: Mapping[str, NDArray[Any]]) -> Slice:
@@ -95,7 +96,11 @@ def encode(
         return splitter.run(len(batch), partial(attempt, rows, batch))
 
     wanted = np.arange(len(packs.first_pack)) if only is None else np.unique(only)
-    batches = [wanted[batch] for batch in packs.batches(wanted, BATCH_TOKENS[device.type])]
+    tokens = BATCH_TOKENS[device.type]
+    if device.type == "cpu":
+        # A few rows in one batch would all be padded to the longest, and leave the other cores idle.
+        tokens = min(tokens, max(_FEWEST_TOKENS, len(packs.ids) // 3))
+    batches = [wanted[batch] for batch in packs.batches(wanted, tokens)]
     with one_thread(), ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
         for done in accumulate((threads.map if len(batches) > 1 else map)(run, batches)):
             atc.report_progress("encoding", min(1, done / len(packs.ids)))

@@ -93,6 +93,8 @@ class Predictor:
     def cutoffs(self, percent: float) -> list[float]:
         """For each label column, the least confidence at which that share of the answers is right."""
         percent *= 100 if percent < 1 else 1
+        if self.folder.is_bundle and self.members[0].record.scores is None:
+            raise AtcError("A student has no cutoffs to abstain at. Export the stack itself, without --distill.")
         if self.manifest.trust is None or self.model != "stack" or self.notices:
             raise AtcError("Abstaining needs the leaderboard's own stack, from a run of format 2 or later.")
         for level in self.manifest.trust.abstention:

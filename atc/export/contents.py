@@ -10,6 +10,7 @@ from atc.data.texts import Corpus
 from atc.deploy.members import Member
 from atc.plugin.assets import Asset
 from atc.plugin.params import asset_folder, is_stored
+from atc.plugin.seals import SEAL
 from atc.plugin.store import Usage
 from atc.run import bundle
 from atc.run.jobs import FitReport
@@ -48,7 +49,9 @@ class Contents:
         places += [f"plugins/{record.plugin_file}"] * bool(record.plugin_file)
         for place in places:
             names = [f"{place}/{name}" for name in bundle.files(root / place)] if (root / place).is_dir() else [place]
-            own.copied |= {name: root / name for name in names if name != f"{place}/usage.json"}
+            own.copied |= {
+                name: root / name for name in names if name not in (f"{place}/usage.json", f"{place}/{SEAL}")
+            }
         return own
 
     @classmethod

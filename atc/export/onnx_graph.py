@@ -1,6 +1,5 @@
 """A student's ONNX graph, completed with the bundle's decisions and checked against the student."""
 
-import importlib.util
 import json
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from atc.data.heads import Heads
 from atc.data.texts import Texts
 from atc.ensemble.decisions import Rule
 from atc.errors import AtcError
+from atc.extras import require_extra
 from atc.plugin.student import Student
 
 FOLDER = "onnx"
@@ -20,8 +20,7 @@ TOLERANCE = 1e-3
 def require_onnx(kind: type[Student]) -> None:
     if kind.to_onnx is Student.to_onnx:
         raise AtcError(f"{kind.name} has no ONNX form. Leave out --onnx, or use --student encoder.")
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise AtcError("--onnx needs the extra `onnx`. In atc's folder: pip install '.[onnx]'")
+    require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
 
 
 def _add_decisions(model: Any, heads: Heads, rule: Rule) -> None:

@@ -10,7 +10,6 @@ from atc.deploy.predictor import Predictor
 from atc.ensemble.decisions import Judge
 from atc.ensemble.stack import Ensemble
 from atc.ensemble.trust import Trust
-from atc.errors import AtcError
 from atc.export import speed
 from atc.export.contents import Contents
 from atc.plugin.discovery import Plugin, discover
@@ -26,8 +25,7 @@ _FIXED_BYTES = 10_000
 class Source:
     def __init__(self, path: Path, plugins: Sequence[Plugin], workers: int | None, device: str) -> None:
         self.run = Run(path, plugins)
-        if self.run.folder.is_bundle:
-            raise AtcError(f"{path} is a bundle already. Export from its run.")
+        self.run.folder.refuse_bundle()
         self.plugins, self.device = plugins, device
         self.predictor = Predictor(path, "stack", plugins, workers, device)
         self.manifest, self.heads = self.run.manifest, self.run.heads

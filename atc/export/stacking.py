@@ -39,7 +39,8 @@ class Choice:
     def _measured_gain(self, team: Team) -> float:
         oof = self._oof
         contest = Contest(self._source.judge, oof.truth, stacked(oof, self._ordered(team)), oof.folds % INNER_FOLDS)
-        return contest.gain(contest.winner(self._methods)[1])
+        # A lone member gets a regression too, as its calibration.
+        return max(contest.gain(proba) for _, proba in (contest.winner(self._methods), contest.regression))
 
     def _measured_steps(self, name: str) -> speed.Steps:
         source = self._source

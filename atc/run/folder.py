@@ -3,13 +3,14 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from atc.errors import AtcError
+from atc.plugin.seals import discard
 from atc.plugin.state import PARTIAL, write_file
 from atc.run import bundle
 from atc.run.manifest import FORMAT, Manifest
@@ -23,9 +24,13 @@ class RunFolder:
     path: Path
 
     def __truediv__(self, name: str) -> Path:
-        if name in ("results", "data") and self.is_bundle:
-            raise AtcError(f"{self.path} is a bundle, which holds no training rows or results. Name the run instead.")
+        if name in ("results", "data"):
+            self.refuse_bundle()
         return self.path / name
+
+    def refuse_bundle(self) -> None:
+        if self.is_bundle:
+            raise AtcError(f"{self.path} is a bundle, which holds no training rows or results. Name the run instead.")
 
     @property
     def is_bundle(self) -> bool:
@@ -106,4 +111,5 @@ class RunFolder:
         write_file(self / "run.json", manifest.model_dump_json(indent=1))
         for results in (self / "results").iterdir():
             if results.name != manifest.results:
-                shutil.rmtree(results, ignore_errors=True)
+                with suppress(OSError):
+                    discard(results)

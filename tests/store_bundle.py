@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from stored import DATA, exported, stored_run
+from stored import ARCHIVES, exported, stored_run
 
 import atc
 from atc.run.bundle import FORMAT
@@ -29,7 +29,7 @@ def store(archive):
 
 
 if __name__ == "__main__":
-    path = DATA / f"bundle-format-{FORMAT}.zip"
+    path = ARCHIVES / f"bundle-format-{FORMAT}.zip"
     if path.exists():
         sys.exit(f"{path.name} is stored already.")
     store(path)

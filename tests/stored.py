@@ -9,12 +9,12 @@ from atc.export.exporter import export
 from atc.export.limits import Limits
 from atc.export.source import Source
 
-DATA = Path(__file__).parent / "data"
+ARCHIVES = Path(__file__).parent / "data"
 
 
 def stored_run(version, folder):
     """1 has dialogues. 2 has targets, parses, three moods and joined tags. Each has its `test.csv`."""
-    shutil.unpack_archive(DATA / f"run-format-{version}.zip", folder)
+    shutil.unpack_archive(ARCHIVES / f"run-format-{version}.zip", folder)
     return folder
 
 

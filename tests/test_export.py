@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from project import COLUMNS, DATA, dialogues, parse_csv
-from stored import exported, stored_run, with_every_member
+from stored import ARCHIVES, exported, stored_run, with_every_member
 
 import atc
 from atc.deploy.predictor import Predictor
@@ -115,7 +115,7 @@ def test_the_command_states_the_cost_and_its_bundle_serves_the_other_commands(fi
     assert all(part in card for part in (f"{student['test']:.4f}", f"{len(project.train)} labelled rows", "## Limits"))
     explained = json.loads(project.atc("explain", "out", "we saw the great house", "--json").stdout)
     assert "great" in json.dumps(explained)
-    for command in (["probabilities", "out"], ["export", "out", "-o", "again"]):
+    for command in (["leaderboard", "out"], ["export", "out", "-o", "again"]):
         assert "is a bundle" in project.refusal(*command)
     assert "add --distill" in project.refusal("export", run, "-o", "other", "--unlabelled", "test.csv")
 
@@ -297,20 +297,17 @@ def test_hashed_ngrams_are_those_of_each_string_alone(longest, monkeypatch):
     assert NGrams.fitted(["a"], longest, 10).matrix(["", "a"]).shape[0] == 2
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_an_encoder_student_stands_alone_and_its_onnx_graph_agrees_with_it(tmp_path, version):
+def test_an_encoder_student_stands_alone_and_its_onnx_graph_agrees_with_it(talks, tmp_path):
     import onnxruntime
     from tokenizers import Tokenizer
 
-    run = stored_run(version, tmp_path / "run")
-    encoder = shutil.copytree(next(run.glob("files/*/tiny")), tmp_path / "tiny")
+    encoder = shutil.copytree(next(talks.glob("files/*/tiny")), tmp_path / "tiny")
     settings = {"encoder": str(encoder), "keep_layers": 1, "epochs": 1, "learning_rate": 5e-3, "precision": "fp32"}
-    exported(run, out := tmp_path / "out", "encoder", settings=settings, onnx=True, test=run / "test.csv")
+    exported(talks, out := tmp_path / "out", "encoder", settings=settings, test=talks / "test.csv", onnx=True)
     shutil.rmtree(encoder)
+    predictor, corpus = on_test_rows(out, talks)
     assert not any(str(tmp_path).encode() in (out / name).read_bytes() for name in bundle.files(out))
     assert b"site-packages" not in (out / "onnx/model.onnx").read_bytes()
-
-    predictor, corpus = on_test_rows(out, run)
     [texts], expected = predictor.texts(corpus), predictor.predict(corpus)
     encoded = Tokenizer.from_file(str(out / "onnx/tokenizer.json")).encode_batch(texts.pairs())
     inputs = {
@@ -318,15 +315,27 @@ def test_an_encoder_student_stands_alone_and_its_onnx_graph_agrees_with_it(tmp_p
         "token_type_ids": [one.type_ids for one in encoded],
         "attention_mask": [one.attention_mask for one in encoded],
     }
-    if corpus.target:
-        inputs["target_mask"] = [
-            [int(n == one.char_to_token(start)) for n in range(len(one))]
-            for one, (start, _) in zip(encoded, corpus.target, strict=True)
-        ]
     proba, predicted = onnxruntime.InferenceSession(out / "onnx/model.onnx").run(None, inputs)
     assert np.allclose(proba, expected.proba, atol=1e-4)
     assert np.array_equal(predicted, expected.predicted)
     assert proba.std(0).max() > 0.01
+
+
+@pytest.mark.parametrize("shape", ["targets", "texts"])
+def test_the_network_that_becomes_a_graph_pools_as_the_student_does(tmp_path, monkeypatch, shape):
+    import torch
+
+    shutil.unpack_archive(ARCHIVES / "bundle-format-1.zip", tmp_path)
+    predictor, networks = Predictor(tmp_path / "encoder", workers=1), []
+    corpus = predictor.read(tmp_path / "encoder.csv").corpus
+    if shape == "texts":
+        corpus = replace(corpus, text=["", *corpus.text[1:]], second=None, target=None)
+    # Tracing takes seconds, and the test above covers it.
+    monkeypatch.setattr(torch.onnx, "export", lambda network, *_, **__: networks.append(network))
+    inputs, expected = predictor.members[0].models[0].to_onnx(tmp_path, predictor.texts(corpus)[0])
+    logits = networks[0](*map(torch.as_tensor, inputs.values())).detach().numpy()
+    assert np.allclose(predictor.heads.softmax(logits), expected, atol=1e-4)
+    assert np.allclose(expected, predictor.predict(corpus).proba, atol=1e-4)
 
 
 @pytest.fixture

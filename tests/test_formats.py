@@ -10,7 +10,7 @@ import shutil
 import numpy as np
 import pytest
 from project import dialogues
-from stored import DATA, stored_run
+from stored import ARCHIVES, stored_run
 
 import atc
 from atc.run import bundle
@@ -46,7 +46,7 @@ def test_a_stored_run_opens_and_predicts_as_it_did(project, version):
 @pytest.mark.parametrize("version", range(1, bundle.FORMAT + 1))
 @pytest.mark.parametrize("name", ["stack", "ngram-dialogues", "ngram-reviews", "encoder"])
 def test_a_stored_bundle_opens_and_predicts_as_it_did(tmp_path, version, name):
-    shutil.unpack_archive(DATA / f"bundle-format-{version}.zip", tmp_path)
+    shutil.unpack_archive(ARCHIVES / f"bundle-format-{version}.zip", tmp_path)
     assert bundle.read_index(tmp_path / name).format == version
     found, stored = atc.load(tmp_path / name).prediction(tmp_path / f"{name}.csv"), np.load(tmp_path / f"{name}.npz")
     assert np.allclose(found.proba, stored["proba"], atol=2e-3)

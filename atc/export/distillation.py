@@ -23,9 +23,9 @@ from atc.export.source import Source
 from atc.export.speed import sample
 from atc.plugin.discovery import author_traceback
 from atc.plugin.model import checked_predict
-from atc.plugin.params import borrowed
 from atc.plugin.settling import settled_params
 from atc.plugin.source import digest
+from atc.plugin.state import PARTIAL
 from atc.plugin.store import FeatureStore
 from atc.plugin.student import Student, certain
 from atc.recipe.schema import MAX_WINDOW
@@ -65,9 +65,9 @@ class Distillation:
             require_onnx(kind)
         settings = dict(lesson.settings)
         self._window = self._chosen_window(settings)
-        for name, kept in kind.Params.file_fields().items():
+        for name in kind.Params.file_fields():
             if isinstance(value := settings.get(name), str) and value and Path(value).expanduser().exists():
-                settings[name] = self._stored(Path(value).expanduser().resolve(), kept=kept)
+                settings[name] = self._stored(Path(value).expanduser().resolve())
         self._params = settled_params(kind, settings, source.manifest.language, self._scratch)
         self._unlabelled = [source.predictor.read(path).corpus for path in lesson.unlabelled]
         self.notes: list[str] = []
@@ -85,15 +85,14 @@ class Distillation:
             sides.append(turns)
         return Window(*sides)
 
-    def _stored(self, path: Path, *, kept: bool) -> str:
-        name = f"files/{digest(str(path))}/{path.name}"
-        if kept:
-            (self._scratch / name).parent.mkdir(parents=True)
-            shutil.copytree(path, self._scratch / name) if path.is_dir() else shutil.copyfile(
-                path, self._scratch / name
-            )
+    def _stored(self, path: Path) -> str:
+        """Copied as a run would copy it, so that the bundle names no path of this machine."""
+        copy = self._scratch / (name := f"files/{digest(str(path))}/{path.name}")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            shutil.copytree(path, copy, ignore=shutil.ignore_patterns(".git", f"{PARTIAL}*"), dirs_exist_ok=True)
         else:
-            borrowed[name] = path.as_posix()
+            shutil.copyfile(path, copy)
         return name
 
     def _labels(self) -> Probabilities:

@@ -54,6 +54,7 @@ def _row(run: Run, record: ModelRecord, metrics: Sequence[str]) -> Row:
 
 def leaderboard_rows(run: Run, metrics: Sequence[str] = (), sort: str = "oof") -> list[Row]:
     """The first of `metrics` ranks, in place of the run's; the others add out-of-fold columns."""
+    run.folder.refuse_bundle()
     metrics = [*dict.fromkeys(run.metric(name).name for name in metrics)] or [run.manifest.metric]
     higher = (
         run.manifest.higher_is_better if metrics[0] == run.manifest.metric else run.metric(metrics[0]).higher_is_better

@@ -48,7 +48,7 @@ def _notes(source: Source, exam: Exam | None, stack: Line, own: Line) -> list[st
     lost = [f"{sign * (a - b) + 0:.4f} {where}" for where, (a, b) in pairs.items() if a is not None and b is not None]
     notes.append(f"Score given up: {' and '.join(lost)}.")
     if exam:
-        repeats = f"; {exam.repeats:,} that repeat a training row are left out" * bool(exam.repeats)
+        repeats = f". Left out as repeats of training rows: {exam.repeats:,}" * bool(exam.repeats)
         notes.append(f"The {exam.size:,} test rows took no part in training either model{repeats}.")
     return [*notes, f"Times are this machine's, with {source.predictor.threads} of its cores."]
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -274,6 +275,17 @@ def test_threads_get_their_own_answers(reviews):
     with ThreadPoolExecutor(3) as threads:
         found = np.concatenate([one.proba for one in threads.map(predictor.predict, rows)])
     assert np.allclose(found, predictor.predict(corpus).proba[:6], atol=2e-3)
+
+
+def test_predicting_leaves_torch_the_threads_that_it_had(tmp_path, request):
+    import torch
+
+    shutil.unpack_archive(ARCHIVES / "bundle-format-1.zip", tmp_path)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    before = torch.__config__.parallel_info()
+    atc.load(tmp_path / "encoder").predict(tmp_path / "encoder.csv")
+    assert torch.__config__.parallel_info() == before
 
 
 @pytest.mark.parametrize("longest", [2, 4])

@@ -114,7 +114,8 @@ class Predictor:
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Hold the members for this thread alone, and keep libraries from starting threads beside atc's own."""
+        """Hold the members for this thread alone, and keep BLAS from starting threads beside atc's own."""
+        # Not OpenMP: torch would take that limit for the caller's own setting, and keep it afterwards.
         with self._lock, _libraries(len(sys.modules)).limit(limits=1):
             yield
 
@@ -159,7 +160,7 @@ class Predictor:
 @lru_cache(maxsize=1)
 def _libraries(modules: int) -> ThreadpoolController:
     """Finding them takes milliseconds, so it is done again only once the number of `modules` has changed."""
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _chunks(corpus: Corpus) -> Iterator[range]:

@@ -22,7 +22,7 @@ def inner_folds(texts: atc.Texts, count: int, seed: int) -> atc.Rows:
     numbers: dict[int | str, int] = {}
     groups = np.array([numbers.setdefault(keys[row], len(numbers)) for row in texts.rows])
     groups = groups if len(numbers) > 1 else np.arange(len(texts))
-    return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % count
+    return np.asarray(np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % count)
 
 
 class CascadeForest(atc.PerHeadModel):

@@ -68,7 +68,7 @@ class ProbeParams(FrozenParams):
 
     @property
     def highest_layer(self) -> int:
-        return (self.attending or super()).highest_layer
+        return self.attending.highest_layer if self.attending else super().highest_layer
 
 
 @lru_cache(maxsize=1)

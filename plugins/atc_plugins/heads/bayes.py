@@ -30,4 +30,4 @@ def log_ratios(counts: Matrix, everywhere: Matrix, smoothing: float) -> Matrix:
 
 def squared_scales(own: Matrix, every: Matrix) -> Matrix:
     """The square of each column's log-count ratio between a class and the rest, kept clear of zero."""
-    return np.square(log_ratios(own, every, 1) - log_ratios(every - own, every, 1)) + np.float32(_LEAST_RATIO**2)
+    return np.asarray(_LEAST_RATIO**2 + (log_ratios(own, every, 1) - log_ratios(every - own, every, 1)) ** 2, own.dtype)

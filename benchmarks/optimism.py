@@ -23,15 +23,17 @@ MODELS = {
 RECIPE = {
     "data": {"train": "random.csv", "text": "text", "label": "label"},
     "metric": "accuracy",
-    # Trials compete on the very score and rows that are reported, which flatters more than the defaults do.
-    "tuning": {"trials": TRIALS, "folds": 10, "sample": ROWS, "metric": "accuracy"},
+    "tuning": {"trials": TRIALS},
     "models": MODELS,
     "ensembles": ["weighted", "greedy"],
 }
 
 arguments = parser(__doc__)
 arguments.add_argument("--seeds", type=int, nargs="+", default=range(10))
+arguments.add_argument("--overfit", action="store_true", help="tune on the very score and folds that are reported")
 options = arguments.parse_args()
+if options.overfit:
+    RECIPE["tuning"] |= {"folds": 10, "sample": ROWS, "metric": "accuracy"}
 texts = list(dict.fromkeys(ccl_task("en", options.data_dir).train.corpus.text))
 scores = []
 for seed in options.seeds:

@@ -17,6 +17,11 @@ def _squares(matrix: Any) -> Matrix:
     return np.asarray((matrix * matrix).sum(0), np.float32)
 
 
+def _narrow(matrix: Any) -> Any:
+    """With 32-bit indices, which liblinear needs. One operand with wider ones has SciPy copy all the others."""
+    return sparse.csr_array((matrix.data, *sparse.safely_cast_index_arrays(matrix, np.int32)), matrix.shape)
+
+
 class Design:
     """Columns: each of a turn's features once a block, then turn-taking indicators, then a constant."""
 
@@ -51,11 +56,12 @@ class Design:
 
     def sparse(self) -> Any:
         """The matrix itself, for sparse features."""
-        blocks = sparse.hstack([block @ self.turns for block in self.blocks], "csr")
+        matrix = sparse.hstack([_narrow(block) @ self.turns for block in self.blocks], "csr")
         if len(self.blocks) > 1:
-            blocks = blocks[:, np.arange(self._split).reshape(len(self.blocks), -1).T.ravel()]
-        matrix = sparse.hstack([blocks, self.extra], "csr", np.float64)
-        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+            matrix = matrix[:, np.arange(self._split).reshape(len(self.blocks), -1).T.ravel()]
+        matrix = _narrow(sparse.hstack([matrix, _narrow(self.extra)], "csr"))
+        matrix.sort_indices()
+        matrix.data = matrix.data.astype(np.float64)
         return matrix
 
     def dense(self, own_columns: int, context_columns: int) -> Matrix:

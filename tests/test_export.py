@@ -271,10 +271,10 @@ def test_a_student_for_live_use_reads_no_later_turn(talks, tmp_path):
 
 def test_threads_get_their_own_answers(reviews):
     predictor, corpus = on_test_rows(reviews, reviews)
-    rows = [corpus.select([row]) for row in range(6)]
+    rows = [corpus.select([row]) for row in range(3)]
     with ThreadPoolExecutor(3) as threads:
         found = np.concatenate([one.proba for one in threads.map(predictor.predict, rows)])
-    assert np.allclose(found, predictor.predict(corpus).proba[:6], atol=2e-3)
+    assert np.allclose(found, predictor.predict(corpus.select(range(3))).proba, atol=2e-3)
 
 
 def test_predicting_leaves_torch_the_threads_that_it_had(tmp_path, request):

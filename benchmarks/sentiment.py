@@ -73,6 +73,6 @@ options, others = arguments.parse_known_args()
 if options.only != "hotel":
     nlpcc(options.out / "nlpcc2014")
 if options.only != "nlpcc2014":
-    hotel(
-        options.out, max(options.out.resolve().glob("nlpcc2014/pretrained/*/elmo.*"), key=lambda f: f.stat().st_mtime)
-    )
+    if not (saved := list(options.out.resolve().glob("nlpcc2014/pretrained/*/elmo.safetensors"))):
+        arguments.error(f"{options.out} holds no ELMo of the NLPCC run. Leave out --only.")
+    hotel(options.out, max(saved, key=lambda file: file.stat().st_mtime))

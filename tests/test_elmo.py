@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import atc
 from atc.data.task import load_task
 from atc.data.unlabelled import load_unlabelled
 from atc.recipe.load import load_recipe
-from atc_plugins.elmo import ELMo, LanguageModel, pretraining
+from atc_plugins.elmo import ELMo, LanguageModel, features, pretraining
 from atc_plugins.lstm import LSTM
 from atc_plugins.transformer import ELMoTransformer, PaperELMoTransformer
 
@@ -60,6 +61,23 @@ def test_vectors_do_not_depend_on_the_other_texts(saved, tmp_path):
     assert np.allclose(alone, vectors(saved, tmp_path, "", "great road .", "we saw today " * 9)[1], atol=5e-3)
 
 
+def test_a_long_text_neither_fills_a_batch_nor_pads_the_short_ones():
+    starts = np.cumsum([0, *[2] * 900, 2000, 10_000])
+    batches = list(features._batches(starts))
+    assert max(np.diff(spans).max() for spans in batches) == 4096
+    assert max(len(spans) * np.diff(spans).max() for spans in batches) < 40_000
+    assert sorted(token for span in np.vstack(batches) for token in range(*span)) == [*range(starts[-1])]
+
+
+def test_a_truncated_checkpoint_or_model_is_trained_again(saved, tmp_path):
+    (folder := tmp_path / "pretrained" / Path(saved).parent.name).mkdir(parents=True)
+    whole = Path(saved).read_bytes()
+    for name in ("forward.checkpoint", "elmo.safetensors"):
+        (folder / name).write_bytes(whole[:-9])
+    texts_of(reviews()[0], tmp_path).fitted(LanguageModel(**SMALL))
+    assert [file.read_bytes() for file in folder.iterdir()] == [whole]
+
+
 def test_interrupted_pretraining_resumes_to_the_same_weights_on_any_threads(tmp_path, monkeypatch):
     rows = list(np.random.default_rng(0).integers(2, 12, (20, 20), np.int32))
     steps, stop = [], None
@@ -93,6 +111,8 @@ def test_a_file_that_does_not_fit_is_named(saved, tmp_path):
     (tmp_path / "notes.txt").write_text("no model")
     with pytest.raises(atc.AtcError, match=r"notes\.txt, which is not an ELMo"):
         vectors(str(tmp_path / "notes.txt"), tmp_path, "a")
+    with pytest.raises(atc.AtcError, match="which is missing"):
+        vectors("pretrained/*/elmo.safetensors", tmp_path, "a")
     with pytest.raises(atc.AtcError, match="reads en, but this is zh"):
         texts_of(atc.Corpus(["好"], language="zh"), tmp_path).fitted(LanguageModel(saved=saved))
 
@@ -123,10 +143,20 @@ def test_unlabelled_text_loses_repeats_and_the_test_texts(project):
         load("more.csv")
 
 
+def test_unlabelled_text_loses_the_second_texts_of_test_pairs(project):
+    project.table("pairs.csv", [[f"first {n}", f"second {n}", n % 2] for n in range(12)], ["a", "b", "label"])
+    project.table("asked.csv", [["one", "two"]], ["a", "b"])
+    (project / "more.txt").write_text("one\ntwo\nsecond 3\nthree")
+    data = "train: pairs.csv, test: asked.csv, unlabelled: more.txt, text: a, pair: b, label: label"
+    (project / "pairs.yaml").write_text(f"data: {{{data}}}")
+    loaded = load_recipe(project / "pairs.yaml")
+    assert load_unlabelled(loaded, load_task(loaded), None)[0] == ["three"]
+
+
 def test_a_run_pretrains_once_on_the_unlabelled_text_and_predicts_without_it(project):
     (project / "more.txt").write_text("".join(f"zebra {n} crossing\n" for n in range(9)))
     params = {"elmo_size": 8, "elmo_epochs": 1, "vector_epochs": 1, "hidden": 8, "layers": 1, "epochs": 1}
-    models = {"elmo_transformer": {"params": params}, "lstm": {"params": params | {"elmo": "mix", "unit": "words"}}}
+    models = {"elmo_transformer": {"params": params}, "lstm": {"params": params | {"elmo": "mix"}}}
     project.recipe(data={"unlabelled": "more.txt"}, models=models, folds=3)
     assert project.atc("run", "recipe.yaml", "--workers", 1).stderr.count("held-out perplexity") == 1
     [file] = (project / "runs/recipe").glob("pretrained/*/*")

@@ -85,6 +85,8 @@ def make_brief(
         file = f"files/{digest(lines)}/unlabelled.txt"
         unlabelled, notices = {file: "\n".join(lines)}, [*notices, notice]
         entries = {name: entry.with_unlabelled(file) for name, entry in entries.items()}
+    elif recipe.data.unlabelled:
+        notices = [*notices, "data.unlabelled is not read: it is for word vectors and ELMo, and no model asks for it."]
     oof = _held_out(task, recipe.data.id)
     test = None
     if task.test:

@@ -1,7 +1,7 @@
 """ELMo as shared features: the pretrained model, and its vectors for every word of a corpus."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ from atc_plugins.text.tokens import TokenSequences, Unit
 from atc_plugins.words.skipgram import PretrainingText, Skipgram
 
 _BATCH_TOKENS = 4096
+_MOST_PADDED = 8 * _BATCH_TOKENS
 _MOST_WORDS = 200_000
 
 
@@ -50,12 +51,14 @@ class LanguageModel(_OnTorch):
                 raise atc.AtcError(f"the ELMo in elmo_from reads {model['language']}, but this is {texts.language}")
             return model
         assert work.folder
-        if not (file := work.folder / FILE_NAME).exists():
+        file = work.folder / FILE_NAME
+        try:
+            model = read_model(file)
+        except atc.AtcError:
             work.folder.mkdir(parents=True, exist_ok=True)
-            write_model(self._pretrained(texts, work), file)
+            write_model(model := self._pretrained(texts, work), file)
         for checkpoint in work.folder.glob("*.checkpoint"):
             checkpoint.unlink()
-        model = read_model(file)
         scores = "; held-out perplexity {:,.0f} forward and {:,.0f} backward".format(*model["perplexity"])
         measured = not math.isnan(model["perplexity"][0])
         print(f"ELMo: pretrained on {model['tokens']:,} tokens{scores * measured}. For elmo_from in other runs: {file}")
@@ -72,7 +75,7 @@ class LanguageModel(_OnTorch):
         table -= table.mean(0)
         table /= np.sqrt((table**2).mean(1, keepdims=True)) + 1e-6
         marks = np.random.default_rng(0).standard_normal((2, self.size))
-        rows = np.split(_ids(vocabulary, text["vocabulary"])[text["ids"]], text["starts"][1:-1])
+        rows = np.split(_ids(_numbers(vocabulary), text["vocabulary"])[text["ids"]], text["starts"][1:-1])
         weights, perplexity = pretrain(rows, np.vstack([marks, table]).astype(np.float16), self.epochs, work)
         about = {"unit": self.unit, "language": texts.language, "tokens": len(text["ids"]), "perplexity": perplexity}
         return {"vocabulary": vocabulary, "weights": weights, **about}
@@ -103,30 +106,46 @@ class ELMo(_OnTorch):
         from atc_plugins.neural.device import find_device, one_thread
 
         model, sequences = texts.fitted(self.model), texts.feature(TokenSequences(unit=self.model.unit))
-        ids, starts = _ids(model["vocabulary"], sequences["spelled"])[sequences["words"]], sequences["starts"]
-        embedder = Embedder(model["weights"]).to(find_device(work.device))
+        # Loading takes longer than reading a few texts.
+        kept = {} if work.kept is None else work.kept
+        if self.model not in kept:
+            kept[self.model] = _numbers(model["vocabulary"]), Embedder(model["weights"]).to(find_device(work.device))
+        numbers, embedder = kept[self.model]
+        ids, starts = _ids(numbers, sequences["spelled"])[sequences["words"]], sequences["starts"]
         count = 1 + DEPTH if self.every_layer else 1
         layers = work.allocate((len(ids), count, texts.feature(self.model)["size"]), np.float16)
 
-        def embed(rows: atc.Rows) -> None:
-            tokens = [np.arange(starts[row], starts[row + 1]) for row in rows]
+        def embed(spans: atc.Rows) -> None:
+            tokens = [np.arange(*span) for span in spans]
             with one_thread(), torch.no_grad():
                 states = embedder([ids[own] for own in tokens])
             layers[np.concatenate(tokens)] = states[:, -count:].half().cpu().numpy()
 
-        order = np.argsort(np.diff(starts), kind="stable")
-        edges = np.flatnonzero(np.diff(np.diff(starts)[order].cumsum() // _BATCH_TOKENS)) + 1
         with ThreadPoolExecutor(work.threads) as threads:
-            list(threads.map(embed, np.split(order, edges)))
+            list(threads.map(embed, _batches(starts)))
         return {"layers": layers, "starts": starts}
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         return 1 + 3e-5 * (self.model.size / 128) ** 2 * PretrainingText().tokens(texts)
 
 
-def _ids(vocabulary: Sequence[str], tokens: Sequence[str]) -> Any:
+def _batches(starts: atc.Rows) -> Iterator[atc.Rows]:
+    """`[texts, 2]`: where texts of like length start and stop. One that is longer than a batch is read in pieces."""
+    long = np.flatnonzero(np.diff(starts) > _BATCH_TOKENS)
+    cuts = np.unique(np.concatenate([starts, *(np.arange(starts[n], starts[n + 1], _BATCH_TOKENS) for n in long)]))
+    spans, lengths = np.stack([cuts[:-1], cuts[1:]], 1), np.diff(cuts)
+    order = np.argsort(lengths, kind="stable")
+    for batch in np.split(order, np.flatnonzero(np.diff(lengths[order].cumsum() // _BATCH_TOKENS)) + 1):
+        # One long text would pad hundreds of short ones to its length.
+        yield from np.array_split(spans[batch], -(-len(batch) * lengths[batch[-1]] // _MOST_PADDED))
+
+
+def _numbers(vocabulary: Sequence[str]) -> dict[str, int]:
+    return {word: number for number, word in enumerate(vocabulary, 2)}
+
+
+def _ids(numbers: Mapping[str, int], tokens: Sequence[str]) -> Any:
     """The marks of `TokenSequences`, which alone hold a space, stand for a boundary."""
     from atc_plugins.elmo.network import BOUNDARY, UNKNOWN
 
-    numbers = {word: number for number, word in enumerate(vocabulary, 2)}
     return np.array([numbers.get(token, BOUNDARY if " " in token else UNKNOWN) for token in tokens], np.int32)

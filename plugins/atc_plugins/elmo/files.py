@@ -24,7 +24,7 @@ def read_model(path: Path) -> dict[str, Any]:
         with safe_open(path, "numpy") as file:
             return {**json.loads((file.metadata() or {})[_KEY]), "weights": file.get_tensors()}
     except (SafetensorError, KeyError, OSError):
+        cause = f"{path.name}, which is not an ELMo that atc saved" if path.exists() else f"{path}, which is missing"
         raise atc.AtcError(
-            f"elmo_from is {path.name}, which is not an ELMo that atc saved. "
-            f"Name the file pretrained/*/{FILE_NAME} of the run that trained it"
+            f"elmo_from is {cause}. Name the {FILE_NAME} under pretrained/ in the run that trained it, without a `*`"
         ) from None

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 import atc
@@ -94,6 +95,7 @@ class _Side:
                 self._step(lanes, start)
                 activity = f"pretraining ELMo, perplexity {math.exp(self.recent):,.0f}"
                 atc.report_progress(activity, sum(peer.done for peer in peers) / len(peers))
+            self.done = 1.0
             self._save()
             return self._perplexity() if self.held else math.nan
 
@@ -125,18 +127,22 @@ class _Side:
             tensors |= {f"optimizer/{number}/{name}": value for name, value in state.items()}
         for number, pair in enumerate(self.memory or ()):
             tensors |= {f"memory/{number}/{n}": value for n, value in enumerate(pair or ())}
-        tensors["steps"] = torch.tensor(self.steps)
-        save_file({name: value.cpu().clone() for name, value in tensors.items()}, self.file.with_suffix(".partial"))
-        self.file.with_suffix(".partial").replace(self.file)
+        tensors |= {"steps": torch.tensor(self.steps), "recent": torch.tensor(self.recent)}
+        # Written by Python, a full disk is the OSError that a run knows how to report.
+        partial = self.file.with_suffix(".partial")
+        partial.write_bytes(save({name: value.cpu().clone() for name, value in tensors.items()}))
+        partial.replace(self.file)
 
     def _restore(self) -> None:
         # A cluster of rare words that no batch has met yet has the same state as it will after a restart.
         for parameter in self.network.parameters():
             parameter.grad = torch.zeros_like(parameter)
-        if not self.file.exists():
+        try:
+            tensors = load_file(self.file, str(self.table.device))
+        except (FileNotFoundError, SafetensorError):
             return
         tree: dict[str, Any] = {}
-        for name, value in load_file(self.file, str(self.table.device)).items():
+        for name, value in tensors.items():
             *path, last = name.split("/")
             branch = tree
             for part in path:
@@ -146,7 +152,7 @@ class _Side:
         state = {int(number): values for number, values in tree.get("optimizer", {}).items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
         self.memory = [(pair["0"], pair["1"]) for _, pair in sorted(tree.get("memory", {}).items())] or None
-        self.steps = int(tree["steps"])
+        self.steps, self.recent = int(tree["steps"]), float(tree["recent"])
 
 
 def pretrain(

@@ -44,10 +44,12 @@ class WordModel(ContextModel):
 
     @classmethod
     def prepare(cls, params: WordParams, language: str) -> Mapping[str, Any]:
+        # `unit` splits only Chinese characters, so elsewhere a second value would pretrain the same ELMo again.
+        unit = {"unit": "words"} if params.elmo and language not in ("zh", "ja") else {}
         if not params.states:
-            return {}
+            return unit
         settled = params.encoder_params.settled(language)
-        return {"states": settled["encoder"], "states_revision": settled["revision"]}
+        return unit | {"states": settled["encoder"], "states_revision": settled["revision"]}
 
     @classmethod
     def fetch(cls, params: WordParams) -> bool:

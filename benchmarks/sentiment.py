@@ -1,9 +1,10 @@
 """Run the NLPCC 2014 and hotel recipes, and print their tables beside the figures of Zhao, Zhang, Li and Wang."""
 
+import argparse
 from pathlib import Path
 
 import numpy as np
-from setting import RECIPES, fresh_texts, parser, run_atc
+from setting import RECIPES, fresh_texts, run_atc
 
 from atc.data.task import load_task
 from atc.ensemble.bootstrap import interval
@@ -66,7 +67,8 @@ def hotel(out, elmo):
         row(name, *(column.get(name, "") for column in columns))
 
 
-arguments = parser(f"{__doc__} Other options go to `atc run`.")
+arguments = argparse.ArgumentParser(description=f"{__doc__} Other options go to `atc run`.")
+arguments.add_argument("--data-dir", type=Path, required=True, help="holds nlpcc2014/, hotel/ and shopping/")
 arguments.add_argument("--out", type=Path, required=True)
 arguments.add_argument("--only", choices=["nlpcc2014", "hotel"], help="hotel needs the other's run in --out")
 options, others = arguments.parse_known_args()

@@ -44,9 +44,14 @@ def untrained(name, texts, **params):
     return model, model.network(texts).eval()
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [*NETWORKS, "transformer"])
 def test_nothing_in_the_padding_reaches_a_turns_vector(uneven, name):
-    model, network = untrained(name, uneven)
+    model, network = untrained(
+        name, uneven, **{"transformer": {"attention_heads": 2, "vectors": "random"}}.get(name, {})
+    )
+    for decoder in getattr(network.reader, "decoders", ()):
+        # At first, no position reads another.
+        torch.nn.init.normal_(decoder.positions)
 
     def read(rows):
         band = model.band(uneven, rows, *model._tokens(uneven, rows))

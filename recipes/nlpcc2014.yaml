@@ -19,7 +19,7 @@ models:
     params: {<<: *pretrained, elmo: mix}
   transformer:
     folds: 5
-    params: *pretrained
+    params: {vector_epochs: 5, dropout: 0.3, epochs: 2, validations: 0}
   lstm:
     folds: 5
     params: {unit: words, epochs: 3, learning_rate: 6.0e-3, precision: auto, validations: 0}

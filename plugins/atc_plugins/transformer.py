@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class TransformerParams(WordParams):
     learning_rate: float = atc.tuned(1e-3, 2e-4, 3e-3, log=True, gt=0, about="Peak learning rate of AdamW.")
-    epochs: int = like(WordParams, "epochs", 5)
+    epochs: int = like(WordParams, "epochs", 2)
     batch_size: int = like(WordParams, "batch_size", 32)
     dropout: float = like(WordParams, "dropout", 0.2)
     unit: atc.Unit = atc.fixed("words", about="How Chinese is split.")
@@ -35,6 +35,8 @@ class TransformerParams(WordParams):
 
 
 class ELMoParams(TransformerParams):
+    # With no word vectors to train, it overfits later.
+    epochs: int = like(WordParams, "epochs", 5)
     embedding: int = like(WordParams, "embedding", 0)
     elmo: ELMoLayers | None = like(WordParams, "elmo", "last")
 

@@ -54,6 +54,7 @@ folds: 3
 tuning: {trials: 3, folds: 2}
 """
 MODELS = ("--models", "linear,naive_bayes,prior")
+LONGEST_WAIT = 0.1
 
 
 class Outcome(NamedTuple):
@@ -84,40 +85,46 @@ def stage(run, everything):
     return "fitting folds" if any(run.glob("fits/*")) else "tuning" if done else "before the first fit"
 
 
-def kill_and_resume(folder, start, count, seed, options=()):
-    """`start` begins an atc command in `folder`. Moments are spread evenly over the time that a whole run takes."""
-    run, log, moments = folder / "run", folder / "fitted.log", random.Random(seed)
+def stored(run):
+    """How many features, fits, predictions and other parts the folder holds."""
+    return sum(1 for _ in run.glob("*/[!.]*"))
 
-    def begin():
-        return start("run", "recipe.yaml", "--out", "run", *options), time.monotonic()
+
+def kill_and_resume(folder, start, seeds, options=()):
+    """`start` begins an atc command in `folder`. Each seed draws a moment: some stored parts, and then a short wait.
+
+    The clock alone would put the moments elsewhere whenever the machine's load changes.
+    """
+    run, log = folder / "run", folder / "fitted.log"
+    command = ("run", "recipe.yaml", "--out", "run", *options)
 
     def finish():
         log.write_text("")
-        process, started = begin()
+        process = start(*command)
         printed = process.communicate()
-        return time.monotonic() - started, [f"failed: {printed[1]}"] * bool(process.returncode)
+        return [f"failed: {printed[1]}"] * bool(process.returncode)
 
-    seconds, faults = finish()
-    assert not faults, faults
-    expected, everything = result(run), fits(run)
-    assert set(log.read_text().split()) == everything
-    while count:
+    def killed(draw):
+        """False if the run ended first."""
         shutil.rmtree(run, ignore_errors=True)
-        process, started = begin()
-        moment = started + moments.random() * seconds
-        while time.monotonic() < moment and process.poll() is None:
-            time.sleep(0.002)
+        process, wanted = start(*command), draw.randint(0, parts)
+        while stored(run) < wanted and process.poll() is None:
+            time.sleep(0.02)
+        time.sleep(draw.uniform(0, LONGEST_WAIT))
         if process.poll() is None:
             process.send_signal(signal.SIGKILL)
-        else:
-            seconds = time.monotonic() - started
-        process.communicate()
-        if process.returncode != -signal.SIGKILL:
-            assert not process.returncode
-            continue
-        count -= 1
+        printed = process.communicate()
+        assert process.returncode in (0, -signal.SIGKILL), printed
+        return bool(process.returncode)
+
+    assert not (faults := finish()), faults
+    expected, everything, parts = result(run), fits(run), stored(run)
+    assert set(log.read_text().split()) == everything
+    for draw in map(random.Random, seeds):
+        while not killed(draw):
+            pass
         reached, kept = stage(run, everything), fits(run)
-        faults = finish()[1] or ["another result"] * (result(run) != expected)
+        faults = finish() or ["another result"] * (result(run) != expected)
         faults += [f"{name} was fitted again" for name in kept & set(log.read_text().split())]
         faults += [f"{path.name} was left" for path in run.rglob(".partial-*")]
         yield Outcome(reached, len(kept), faults)
@@ -126,7 +133,7 @@ def kill_and_resume(folder, start, count, seed, options=()):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--kills", type=int, default=50)
-    arguments.add_argument("--seed", type=int, default=0)
+    arguments.add_argument("--seed", type=int, default=0, help="of the first kill; the others count on from it")
     options, outcomes = arguments.parse_args(), []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -138,7 +145,7 @@ def main():
             pipe = subprocess.PIPE
             return subprocess.Popen([sys.executable, "-m", "atc", *command], cwd=folder, stdout=pipe, stderr=pipe)
 
-        for outcome in kill_and_resume(folder, start, options.kills, options.seed, MODELS):
+        for outcome in kill_and_resume(folder, start, range(options.seed, options.seed + options.kills), MODELS):
             print(f"{outcome.stage}, {outcome.kept} fits done: {'; '.join(outcome.faults) or 'resumed'}", flush=True)
             outcomes.append(outcome)
     print("== killed", ", ".join(f"{n} {when}" for when, n in Counter(one.stage for one in outcomes).items()))

@@ -239,9 +239,7 @@ def test_the_advice_after_a_fit_counts_rows_and_names_a_precision_of_use(desk):
     abstention[1].right = 0.808
     assert "90% precision is missed: aiming at it, 50% of cells are answered, only 80.8% correctly." in advice(run)
     assert "--time-budget" not in advice(run)[0]
-    run.manifest.models[0] = run.manifest.models[0].model_copy(
-        update={"status": "skipped", "cause": "it needs about 9 s, more than the time budget had left"}
-    )
+    run.manifest.models[0] = run.manifest.models[0].model_copy(update={"status": "skipped", "out_of_time": True})
     assert "larger --time-budget" in advice(run)[0]
 
 

@@ -215,6 +215,9 @@ def test_too_little_budget_is_a_skip_with_the_time_needed_and_a_rerun_tries_agai
     project.atc("run", "recipe.yaml", "--workers", "1")
     row = project.board()["dear"]
     assert (row["status"], "needs about 3," in row["cause"]) == ("skipped", True)
+    assert [record.name for record in RunFolder(project / "runs/recipe").manifest().models if record.out_of_time] == [
+        "dear"
+    ]
     (project / "price").write_text("0.1")
     project.atc("run", "recipe.yaml")
     assert project.board()["dear"]["status"] == "ok"

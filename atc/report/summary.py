@@ -29,7 +29,7 @@ _COUNTED = {
 
 def advice(run: Run) -> list[str]:
     """What `atc fit` prints under its leaderboard."""
-    late = any(record.status == "skipped" and "time budget" in (record.cause or "") for record in run.manifest.models)
+    late = any(record.out_of_time for record in run.manifest.models)
     lines = [*["The same command with a larger --time-budget continues the work."] * late, ""]
     if trust := run.manifest.trust:
         lines += _abstention(trust, "cells" if len(run.heads.columns) > 1 else "rows")

@@ -104,7 +104,7 @@ class Scheduler:
             cause = "the time budget ran out" if self._plan.finished else "the run was stopped"
             if self._plan.finished and (seconds := self._prices.get(self._keys[name])):
                 cause = f"it needs about {max(1, seconds):,.0f} s, more than the time budget had left"
-            self.trainer.give_up(name, Skip(cause))
+            self.trainer.give_up(name, Skip(cause)).out_of_time = self._plan.finished
 
     def _save(self) -> None:
         self._path.parent.mkdir(exist_ok=True)

@@ -51,6 +51,7 @@ class ModelRecord(BaseModel):
     name: str
     status: Literal["ok", "skipped", "failed"] = "ok"
     cause: str | None = None
+    out_of_time: bool = False
     setup: Setup | None = None
     plugin_file: str | None = None
     fits: list[str] = []

@@ -20,6 +20,7 @@ from atc.data.table import MAX_CELL
 from atc.errors import AtcError
 
 NAMES = ["text", "label"]
+CHINESE = "这家饭店的服务很好，我们下次还会再来"
 
 
 def in_parts(path, size=400, names=NAMES, **where):
@@ -84,9 +85,25 @@ def test_standard_input_is_known_by_its_content(tmp_path, monkeypatch, name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-def test_an_encoding_that_shows_late_is_still_found(tmp_path, encoding):
-    rows = [["plain words", "0"]] * 200 + [["这家饭店的服务很好，我们下次还会再来", "1"]] * 40
-    assert joined(in_parts(written(tmp_path, saved([NAMES, *rows]).encode(encoding))))[0] == rows
+def test_an_encoding_that_shows_late_in_a_pipe_is_still_found(monkeypatch, encoding):
+    rows = [["plain words", "0"]] * 200 + [[CHINESE, "1"]] * 40
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(saved([NAMES, *rows]).encode(encoding))))
+    assert joined(in_parts(STDIN))[0] == rows
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("gbk", CHINESE), ("cp1251", "очень хорошая гостиница и персонал")])
+def test_a_file_that_starts_in_english_is_judged_by_its_other_lines(tmp_path, encoding, text):
+    rows = [[text[:2], "0"], *[["plain words of an English review " * 10, "0"]] * 100, *[[text, "1"]] * 40]
+    path = written(tmp_path, saved([NAMES, *rows]).encode(encoding))
+    assert read_table(path, NAMES).rows == joined(in_parts(path, 4000))[0] == rows
+
+
+@pytest.mark.parametrize("line", ["Text", "label", "reach me by phone, text, mail"])
+def test_a_line_of_text_that_names_a_column_is_no_header(tmp_path, line):
+    lines = ["my card is lost", "where is it", line, "top up"]
+    assert read_table(written(tmp_path, "\n".join(lines), "t.txt"), NAMES, bare="text")["text"] == lines
+    for table in ("\ntext\nhello", "A title\nid,text\n1,hello"):
+        assert read_table(written(tmp_path, table, "t.txt"), NAMES, bare="text")["text"] == ["hello"]
 
 
 def test_late_damage_totals_and_faults_are_found_at_their_lines(tmp_path):

@@ -16,6 +16,8 @@ _FEW = 20
 _LEAST_CONFIDENCE = 0.01
 # Once this many bytes of lines that are not ASCII have been seen, the guess stands.
 _AMPLE_BYTES = 20_000
+# With fewer characters outside ASCII, the other lines' language is the better clue.
+_TELLING_CHARACTERS = 50
 _ENDS = ("-le", "-be")
 _REMEDY = "Name its encoding, such as utf-8 or gb18030, with --encoding or with `encoding` in a recipe."
 
@@ -30,14 +32,36 @@ def _foreign(text: str) -> int:
     return len(text) - len(text.encode("ascii", "ignore"))
 
 
+def _foreign_lines(content: bytes) -> bytes:
+    """Those that tell encodings apart. Zero bytes mean UTF-16, whose lines cannot be taken out like this."""
+    if content.isascii() or b"\0" in content:
+        return b""
+    return b"".join(line for line in content.splitlines(keepends=True) if not line.isascii())
+
+
 def guess_encoding(content: bytes) -> str | None:
     """None if the guess is wild, as it is for a file that is not text."""
     # One damaged byte makes the detector rule UTF-8 out, though no other encoding yields so many valid sequences.
     text, _, damaged = decode("", content, "utf-8")
     if 0 < damaged < _foreign(text) / 2 and "\0" not in text[:1000]:
         return "utf-8"
+    # The detector weighs only the start of its input, which may be English.
+    if _foreign(text) >= _TELLING_CHARACTERS:
+        content = _foreign_lines(content) or content
     guess = chardet.detect(content, prefer_superset=True, max_bytes=max(1, len(content)))
     return guess["encoding"] if guess["confidence"] > _LEAST_CONFIDENCE else None
+
+
+def guess_ahead(pieces: Iterator[tuple[bytes, bool]]) -> str | None:
+    """For a file that can be read twice, since its start may hold too little to tell by. None if it is one piece."""
+    first, last = next(pieces)
+    if last or b"\0" in first:
+        return None
+    later, seen = b"", len(_foreign_lines(first))
+    while not last and seen + len(later) <= _AMPLE_BYTES:
+        piece, last = next(pieces)
+        later += _foreign_lines(piece)
+    return guess_encoding(first + later)
 
 
 class _Decoder:
@@ -105,15 +129,14 @@ class TextFile:
     def read(self, pieces: Iterator[tuple[bytes, bool]]) -> Texts:
         decoder, evidence, line = None, b"", 1
         for piece, last in pieces:
-            # A file may start with megabytes that look alike in most encodings. Zero bytes mean UTF-16, which does not.
-            telling = not (self._given or len(evidence) > _AMPLE_BYTES or piece.isascii() or b"\0" in piece)
+            # A pipe may start with megabytes that look alike in most encodings.
+            telling = b"" if self._given or len(evidence) > _AMPLE_BYTES else _foreign_lines(piece)
             first = decoder is None
             if decoder is None:
                 decoder = _Decoder(self._name, self._given or guess_encoding(piece), piece)
             elif telling and (guess := guess_encoding(evidence + piece)) not in (None, decoder.encoding):
                 decoder = _Decoder(self._name, guess, piece)
-            if telling and not last:
-                evidence += b"".join(one for one in piece.splitlines(keepends=True) if not one.isascii())
+            evidence += telling
             text, encoding, _ = decoded = decoder(piece, first=first, last=last)
             self.encoding = self.encoding if encoding == "ascii" else encoding
             self.damage.add(decoded, f"line {line + text.count(chr(10), 0, max(0, text.find(chr(0xFFFD))))}")

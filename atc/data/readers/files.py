@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from atc.data.readers.decoding import TextFile
+from atc.data.readers.decoding import TextFile, guess_ahead
 from atc.data.readers.delimited import delimited_pieces, delimited_rows
 from atc.data.readers.folders import folder_parts
 from atc.data.readers.json_rows import json_parts
@@ -102,7 +102,11 @@ def _text_parts(
     bare: str | None,
     whole: bool,
 ) -> Iterator[Table]:
-    name, suffix, text = source.name, _suffix(source.name), TextFile(source.name, encoding)
+    name, suffix = source.name, _suffix(source.name)
+    if not encoding and source.size is not None:
+        encoding = guess_ahead(byte_pieces(name, file, whole=whole))
+        file.seek(0)
+    text = TextFile(name, encoding)
     texts = text.read(byte_pieces(name, file, whole=whole))
     start, last = next(texts)
     if last and not start.strip():
@@ -122,5 +126,11 @@ def _text_parts(
 
 
 def _has_columns(name: str, text: str, names: set[str]) -> bool:
+    """A later line that names a column is a text like the others, unless rows of several cells stand under it."""
     start = text[:20_000].replace('"', "")
-    return "\t" in start.partition("\n")[0] or named_header(delimited_rows(name, start, names), names)[0][0] > 0
+    if "\t" in start.partition("\n")[0]:
+        return True
+    rows = [row for row in delimited_rows(name, start, names) if "".join(row[1]).strip()]
+    (found, _), position = named_header(rows, names)
+    widths = [len(cells) for _, cells in rows[position:]]
+    return found > 0 and (position == 0 or sum(width >= widths[0] > 1 for width in widths[1:]) >= len(widths) / 2)

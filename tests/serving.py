@@ -45,7 +45,9 @@ class Client(NamedTuple):
 @contextmanager
 def served(predictor, **settings):
     with process.listen("127.0.0.1", 0) as listener:
-        hosts = process.allowed_hosts(listener, "127.0.0.1", ["Proxy.example"])
+        hosts = process.allowed_hosts(
+            listener, "127.0.0.1", ["Proxy.example", "https://front.example:8443/", "fd00::1"]
+        )
         server = process.make_server(create_app(predictor, Settings(hosts, **settings)))
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         try:

@@ -38,7 +38,8 @@ def test_a_dialogue_gives_context_and_may_be_spelled_in_three_ways(client):
     answers = client.predictions(texts=turns, dialogue=True, proba=True)
     rows = [{"LINE": text, "scene": 7, "turn": n, "who": None, "other": {"a": 1}} for n, text in enumerate(turns)]
     assert client.predictions(rows=rows[::-1], proba=True) == answers[::-1]
-    assert client.predictions(rows=[{"line": text} for text in turns], dialogue=True, proba=True) == answers
+    both = [{"line": text, "Line": "great"} for text in turns]
+    assert client.predictions(rows=both, dialogue=True, proba=True) == answers
     [alone] = client.predictions(text=turns[1], proba=True)
     assert alone["proba"]["1"] < answers[1]["proba"]["1"]
     assert client.predictions(texts=[]) == []
@@ -70,13 +71,14 @@ def test_an_explanation_is_the_commands(client, finished):
         ("/predict", {"rows": [{"\ud83d": "a"}]}, 422, 'no "line"'),
         ("/predict", {"rows": [{"line": "a", "turn": "soon"}]}, 422, 'row 1: "turn" is "soon"'),
         ("/predict", {"text": "a", "precision": 95}, 422, "Abstaining needs"),
-        ("/predict", b'{"text": ', 422, "not valid JSON"),
+        ("/predict", b'{"text": ', 422, "not valid JSON: Expecting value at character 10"),
         ("/predict", b"\xff\xfe\xfd", 400, "body"),
         ("/predict", b"[" * 19_000, 400, "body"),
         ("/predict", {"texts": ["a"] * 51}, 413, "limit of 50"),
         ("/predict", {"text": "a" * 20_000}, 413, "20,000 bytes"),
         ("/predict", [b" " * 15_000] * 2, 413, "20,000 bytes"),
         ("/explain", {"text": "a" * 10_001}, 413, "10,000 characters"),
+        ("/explain", {"row": {"line": "a", "who": "a" * 10_000}}, 413, "10,000 characters"),
         ("/explain", {"text": "a", "head": "fun"}, 422, 'Did you mean "funny"'),
     ],
     ids=lambda value: str(value)[:24],
@@ -106,7 +108,7 @@ def test_a_page_of_another_site_gets_no_answer(client):
     assert "access-control-allow-origin" not in client("/model", origin="http://other.example").headers
     for host in ("other.example", "localhost.other.example:80", "127.0.0.1@other.example", ""):
         assert client("/model", host=host).status == 400
-    for host in ("localhost", "LOCALHOST:8000", "[::1]", "[::1]:8000", "proxy.example"):
+    for host in ("localhost", "LOCALHOST:8000", "[::1]", "[::1]:8000", "proxy.example", "front.example", "[fd00::1]"):
         assert client("/model", host=host).status == 200
 
 
@@ -117,6 +119,11 @@ def test_the_token_guards_all_that_tells_of_the_model(predictor):
                 assert client(path, body, authorization=wrong).status == 401
             assert client(path, body, authorization="bearer s3cret").status == 200
         assert client("/health").body == {"status": "ok"}
+        # A body would take a place in the queue.
+        assert client("/health", b"", content_length=10).status == 401
+        with client.connect() as probe:
+            probe.request("HEAD", "/health")
+            assert probe.getresponse().status == 200
         description = client("/openapi.json").body
         assert description["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
         assert "funny" not in json.dumps(description) + client("/").body
@@ -209,7 +216,7 @@ def test_a_full_queue_refuses_at_once_and_a_failure_tells_nothing_of_the_server(
     def stuck(corpus):
         busy.set()
         free.wait(60)
-        raise AtcError("/secret/path")
+        raise (AtcError if corpus.text == ["a"] else MemoryError)("/secret/path")
 
     monkeypatch.setattr(predictor, "predict", stuck)
     with served(predictor, max_queue=1) as client, ThreadPoolExecutor(1) as thread:
@@ -219,7 +226,7 @@ def test_a_full_queue_refuses_at_once_and_a_failure_tells_nothing_of_the_server(
         free.set()
         assert (refused.status, refused.headers["retry-after"], health.status) == (503, "1", 200)
         assert (first.result().status, "secret" in first.result().body["detail"]) == (500, False)
-        assert client("/predict", {"text": "c"}).status == 500
+        assert "log has the cause" in client("/predict", {"text": "c"}).body["detail"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")

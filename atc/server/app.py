@@ -1,6 +1,7 @@
 """The endpoints."""
 
 import logging
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -61,8 +62,9 @@ def _model_failure() -> Iterator[None]:
     """The cause may name the server's files, or quote a plugin's code, so it goes to the log."""
     try:
         yield
-    except AtcError as error:
-        logging.getLogger("uvicorn.error").error("\n".join(map(printable, str(error).split("\n"))))
+    except Exception as error:
+        cause = str(error) if isinstance(error, AtcError) else traceback.format_exc()
+        logging.getLogger("uvicorn.error").error("\n".join(map(printable, cause.split("\n"))))
         raise Refusal(500, "The model failed on this request. The server's log has the cause.") from None
 
 
@@ -84,7 +86,9 @@ class Endpoints:
         """Its cells that the model reads. Other rows having a text must not hide that this one lacks it."""
         if isinstance(row, str):
             row = {self._columns.text[0]: row}
-        cells = {c: v for key, v in row.items() if (c := key if key in self._roles else self._spelled.get(normal(key)))}
+        cells = {column: cell for key, cell in row.items() if (column := self._spelled.get(normal(key)))}
+        # As in a table, the exact name wins over another spelling of it.
+        cells |= {column: row[column] for column in self._roles if column in row}
         for column, role in self._roles.items():
             if role in _REQUIRED and column not in cells:
                 hint = suggest(column, [*row][:100], "It has")
@@ -120,7 +124,7 @@ class Endpoints:
         """The words behind one prediction."""
         with _bad_request():
             corpus = self._dataset([_only(text=request.text, row=request.row)]).corpus
-        if sum(map(len, (*corpus.text, *(corpus.second or ())))) > EXPLAINED_CHARACTERS:
+        if sum(map(len, (*corpus.text, *(corpus.second or ()), *(corpus.speaker or ())))) > EXPLAINED_CHARACTERS:
             raise Refusal(413, f"The text is over the limit of {EXPLAINED_CHARACTERS:,} characters for explaining.")
         with _model_failure():
             found, heads = await self._batcher.alone(lambda: explain(self._predictor, corpus)), self._predictor.heads
@@ -152,7 +156,8 @@ async def _invalid(_: Request, error: Exception) -> Response:
     assert isinstance(error, RequestValidationError)
     first = error.errors()[0]
     if first["type"] == "json_invalid":
-        return json_response({"detail": f"The body is not valid JSON: {first['ctx']['error']}."}, 422)
+        cause = f"{first['ctx']['error'].removesuffix(' at')} at character {first['loc'][-1] + 1:,}"
+        return json_response({"detail": f"The body is not valid JSON: {cause}."}, 422)
     return json_response({"detail": f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}."}, 422)
 
 
@@ -178,6 +183,7 @@ def create_app(predictor: Predictor, settings: Settings) -> Guard:
     post("/explain", operation_id="explain", response_model=messages.Explanations)(endpoints.explain)
     app.get("/model", operation_id="model", responses={401: _REFUSALS[401]}, openapi_extra=guarded)(endpoints.model)
     app.get("/health", operation_id="health")(endpoints.health)
+    app.head("/health", include_in_schema=False)(endpoints.health)
     for path, page in _PAGE.items():
         app.get(path, include_in_schema=False)(_page(*page))
     if guarded:

@@ -23,6 +23,11 @@ def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | 
     return Response(json.dumps(content, separators=(",", ":")), status, headers, "application/json")
 
 
+def host_name(host: str) -> str:
+    """Without its port. An IPv6 address has one only after brackets."""
+    return re.sub(r"^(\[.*\]|[^:]*):\d*$", r"\1", host).strip("[]").lower()
+
+
 class Refusal(Exception):
     def __init__(self, status: int, detail: str) -> None:
         self.response = json_response({"detail": detail}, status, _ADVICE.get(status))
@@ -39,7 +44,8 @@ class Guard:
             await self._app(scope, receive, send)
             return
         try:
-            self._check_sender(headers := Headers(scope=scope), scope["path"])
+            public = scope["path"] in _PUBLIC and scope["method"] in ("GET", "HEAD")
+            self._check_sender(headers := Headers(scope=scope), public)
             if scope["method"] == "POST":
                 await self._admit(headers, scope, receive, send)
             else:
@@ -47,12 +53,12 @@ class Guard:
         except Refusal as refusal:
             await refusal.response(scope, receive, send)
 
-    def _check_sender(self, headers: Headers, path: str) -> None:
+    def _check_sender(self, headers: Headers, public: bool) -> None:
         # Any web page can reach loopback under a name of its own that it points here, and then read the answers.
-        hosts, host = self._settings.hosts, re.sub(r":\d*$", "", headers.get("host", "")).strip("[]").lower()
+        hosts, host = self._settings.hosts, host_name(headers.get("host", ""))
         if hosts is not None and host not in hosts:
             raise Refusal(400, "This server does not answer to that host name. Start it with --allow-host NAME.")
-        if self._settings.token and path not in _PUBLIC:
+        if self._settings.token and not public:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             right = hmac.compare_digest(token.strip().encode("latin-1"), self._settings.token.encode())
             if scheme.lower() != "bearer" or not right:

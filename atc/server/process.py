@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import socket
 from ipaddress import ip_address
@@ -12,6 +13,7 @@ from starlette.types import ASGIApp
 from atc.deploy.inputs import input_table
 from atc.deploy.predictor import Predictor
 from atc.errors import AtcError
+from atc.server.guard import host_name
 from atc.server.settings import SHUTDOWN_SECONDS
 
 
@@ -37,7 +39,9 @@ def allowed_hosts(listener: socket.socket, host: str, further: list[str]) -> fro
     """The names by which other machines know this one cannot be guessed, so there any will do unless some are given."""
     if not (is_loopback(listener) or further):
         return None
-    return frozenset(map(str.lower, ("localhost", "127.0.0.1", "::1", listener.getsockname()[0], host, *further)))
+    # People give the address as their browser shows it.
+    further = [re.sub(r"^\w+://|/.*", "", name) for name in further]
+    return frozenset(map(host_name, ("localhost", "127.0.0.1", "::1", listener.getsockname()[0], host, *further)))
 
 
 def url(listener: socket.socket) -> str:

@@ -1,4 +1,4 @@
-"""The command line, Python and the server give the same predictions, for every shape of task."""
+"""The command line, Python and the server give the same predictions, for every shape of task, and with a bundle."""
 
 import json
 import random
@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from project import FILLER, parse_csv
 from serving import served
+from stored import exported
 from test_streaming import in_process as in_process
 from typer.testing import CliRunner
 
@@ -60,8 +61,15 @@ def test_the_command_python_and_the_server_agree(tmp_path, in_process, shape):
     unused = {"chat", "who", "turn", "term"} - {*map(str, columns.values())}
     train = pd.DataFrame(rows(72, 0)).drop(columns=list(unused))
     atc.fit(train, **columns, metric="macro_f1", models="naive_bayes", out=run, workers=1, verbose=False)
+    proba = agreed(run, columns, new)
+    if shape in ("joined labels", "aspect terms", "dialogues"):
+        exported(run, bundle := tmp_path / "bundle")
+        assert agreed(bundle, columns, new) == pytest.approx(proba, abs=1e-4)
 
-    command = ["predict", str(run), "-", "--proba", "--precision", "80"]
+
+def agreed(run, columns, new):
+    """The probabilities on which the three agree."""
+    command = ["predict", str(run), "-", "-o", "-", "--proba", "--precision", "80"]
     done = CliRunner().invoke(app, command, input=pd.DataFrame(new).to_csv(index=False), catch_exceptions=False)
     printed, model = parse_csv(done.stdout), atc.load(run, workers=1)
     labels, proba = model.predict(pd.DataFrame(new), precision=80), model.predict_proba(new)
@@ -83,6 +91,7 @@ def test_the_command_python_and_the_server_agree(tmp_path, in_process, shape):
                 confidence, abs=1e-6
             )
             assert {name: float(cells[f"proba_{column}_{name}"]) for name in own} == pytest.approx(own, abs=1e-6)
+    return model.prediction(new).proba
 
 
 def test_threads_may_share_a_model_from_its_first_call(finished):
@@ -95,11 +104,14 @@ def test_threads_may_share_a_model_from_its_first_call(finished):
         assert list(threads.map(ask, turns)) == [*map(ask, turns)]
 
 
-def test_one_dialogue_needs_neither_its_name_nor_its_order(finished):
+def test_one_dialogue_needs_neither_its_name_nor_its_order(finished, tmp_path):
     model, turns = atc.load(finished / "runs/recipe", "linear"), [("the red house", "A"), ("we saw the road", "B")]
     expected = model.predict_proba([(text, "x", who, n) for n, (text, who) in enumerate(turns)])
     assert model.predict_proba(turns, dialogue=True) == expected
-    assert model.predict_proba(pd.DataFrame(turns, columns=["line", "who"]), dialogue=True) == expected
+    frame = pd.DataFrame(turns, columns=["line", "who"])
+    assert model.predict_proba(frame, dialogue=True) == expected
+    frame.to_csv(file := tmp_path / "turns.csv", index=False)
+    assert model.predict_proba(file, dialogue=True) == expected
     assert (model.predict("great"), model.classes) == (1, [0, 1])
     with pytest.raises(atc.AtcError, match="set `dialogue` to true"):
         model.predict(["the red house", "we saw the road"])

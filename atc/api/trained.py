@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from atc.data.dataset import Dataset
+from atc.data.readers import read_table
 from atc.deploy.answers import Answers
-from atc.deploy.inputs import input_table, one_row
+from atc.deploy.inputs import as_dialogue, input_table, one_row
 from atc.deploy.predictor import Prediction, Predictor
 from atc.errors import AtcError
 from atc.plugin.discovery import Plugin
@@ -51,7 +52,8 @@ class Trained:
 
     def _dataset(self, rows: Any, dialogue: bool = False) -> Dataset:
         if isinstance(rows, PathLike):
-            return self._predictor.read(Path(rows))
+            table = read_table(Path(rows), self._columns.names, bare=self._columns.bare)
+            return self._predictor.dataset(as_dialogue(table, self._columns) if dialogue else table)
         table = input_table("the input", one_row(rows, self._columns) or rows, self._columns, dialogue=dialogue)
         return self._predictor.dataset(table)
 

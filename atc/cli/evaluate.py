@@ -59,6 +59,5 @@ def evaluate(
         notes = [*filter(None, [manifest.note])]
         if "accuracy" in scores and len(heads) > 1:
             notes.insert(0, f"accuracy counts each of a row's {len(heads)} labels or targets by itself")
-        options.print_sheets(
-            [Sheet(f"{model} on {dataset.table.name}, {count:,} rows", ["metric", "score"], rows, notes)]
-        )
+        title = f"{model} on {dataset.table.name}, {count:,} {'row' if count == 1 else 'rows'}"
+        options.print_sheets([Sheet(title, ["metric", "score"], rows, notes)])

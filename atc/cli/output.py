@@ -13,6 +13,7 @@ from atc.report.sheet import printable
 from atc.run.folder import MARKER, RunFolder
 
 _NOT_WRITTEN = (".xls", ".ods", ".tsv", ".json", ".jsonl", ".parquet", ".zip", ".gz", ".yaml", ".yml", ".py")
+STDOUT = Path("-")
 AUDIT, REPORT = "audit.csv", "report.html"
 _RESERVED = {AUDIT, REPORT, "submission.csv"}
 
@@ -22,7 +23,7 @@ def check_output(path: Path | None, run: RunFolder, *inputs: Path, own: str | No
 
     `own` is the name that this command's file has in a run folder.
     """
-    if path is None:
+    if path is None or path == STDOUT:
         return
     if path.is_dir() or not path.parent.is_dir():
         raise AtcError(f"Cannot write {path}: name a file in a folder that exists.")
@@ -70,7 +71,7 @@ def corrections_error(path: Path) -> AtcError:
 
 
 def write_output(content: Output | str, path: Path | None) -> None:
-    if path is None:
+    if path is None or path == STDOUT:
         for text in [content] if isinstance(content, str) else content.csv_chunks():
             sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
             sys.stdout.flush()

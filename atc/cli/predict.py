@@ -39,7 +39,7 @@ def predict(
     device: options.Device = "auto",
 ) -> None:
     """Predict the rows of a table of any size, which needs no labels, with a run or a bundle."""
-    from atc.cli.output import check_output, write_output
+    from atc.cli.output import STDOUT, check_output, write_output
     from atc.data.output import refuse_large_sheet
     from atc.data.readers.opening import STDIN
     from atc.deploy.predictor import Predictor
@@ -58,7 +58,7 @@ def predict(
         if output and output.suffix.lower() == ".xlsx":
             refuse_large_sheet(stream.count or 0, 1)
         # Bars would tear rows that go to the same terminal.
-        bars = bool(output) or not sys.stdout.isatty()
+        bars = output not in (None, STDOUT) or not sys.stdout.isatty()
         with closing(_outputs(predictor, stream, submission, proba, cutoffs, bars)) as outputs:
             first = next(outputs)
             write_output(first._replace(rows=chain(first.rows, (r for one in outputs for r in one.rows))), output)

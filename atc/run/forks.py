@@ -9,6 +9,7 @@ import gc
 import importlib
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -52,27 +53,31 @@ class Server:
                 # Ctrl-C goes to the whole group, and it is for atc to decide what stops.
                 process_group=0,
             )
-        atexit.register(self._close)
+        atexit.register(self.close)
 
-    def _close(self) -> None:
-        self.process.kill()
-        self.process.wait()
+    def close(self) -> None:
+        """End it and all its copies. In a fork of the process that started it, it counts as ended and is left alone."""
+        if self.process.poll() is None:
+            self.requests.shutdown(socket.SHUT_WR)
+            # It may still be importing.
+            self.process.terminate()
+            self.process.wait()
         self.requests.close()
 
 
-_servers: dict[str | None, Server] = {}
+_server: Server | None = None
 _lock = threading.Lock()
 
 
 def worker_server() -> socket.socket | None:
     """Where to ask for workers. The first call starts the server, and later runs of this process find it warm."""
+    global _server
     if not AVAILABLE:
         return None
     with _lock:
-        path = os.environ.get("PYTHONPATH")
-        if path not in _servers or _servers[path].process.poll() is not None:
-            _servers[path] = Server(WORKER, os.environ)
-        return _servers[path].requests
+        if not _server or _server.process.poll() is not None:
+            _server = Server("atc.run.preloaded", os.environ)
+        return _server.requests
 
 
 def fork(server: socket.socket, streams: Sequence[int], folder: Path, environment: Mapping[str, str]) -> socket.socket:
@@ -81,9 +86,18 @@ def fork(server: socket.socket, streams: Sequence[int], folder: Path, environmen
     When that is shut down or closed, the process is killed with all that it started, and its exit status comes back.
     """
     lifeline, theirs = socket.socketpair()
+    message = json.dumps([str(folder), environment, [*os.sched_getaffinity(0)], _umask()])
     with theirs:
-        socket.send_fds(server, [json.dumps([str(folder), environment]).encode()], [*streams, theirs.fileno()])
+        socket.send_fds(server, [message.encode()], [*streams, theirs.fileno()])
     return lifeline
+
+
+def _umask() -> int | None:
+    """`os.umask` cannot tell it without changing it for every thread."""
+    with suppress(OSError):
+        if found := re.search(rb"^Umask:\s*(\d+)", Path("/proc/self/status").read_bytes(), re.MULTILINE):
+            return int(found[1], 8)
+    return None
 
 
 def serve(requests: socket.socket, main: Callable[[], object]) -> None:
@@ -93,6 +107,8 @@ def serve(requests: socket.socket, main: Callable[[], object]) -> None:
     events.register(requests, select.POLLIN)
     # Where whoever started atc ignores it, no exit status would be kept.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # The copies must end first.
+    signal.signal(signal.SIGTERM, lambda *_: requests.shutdown(socket.SHUT_RD))
     # The collector would touch, and so copy, every shared page.
     gc.freeze()
     while True:
@@ -110,7 +126,9 @@ def serve(requests: socket.socket, main: Callable[[], object]) -> None:
             if not (child := os.fork()):
                 requests.close()
                 _become(main, streams, [*descriptors, *children], *json.loads(message))
-            os.setpgid(child, child)
+            # A copy that has become another program has seen to it already.
+            with suppress(PermissionError):
+                os.setpgid(child, child)
             children[lifeline] = child
             events.register(lifeline, select.POLLIN)
             for stream in streams:
@@ -118,15 +136,30 @@ def serve(requests: socket.socket, main: Callable[[], object]) -> None:
 
 
 def _become(
-    main: Callable[[], object], streams: list[int], inherited: list[int], folder: str, environment: dict[str, str]
+    main: Callable[[], object],
+    streams: list[int],
+    inherited: list[int],
+    folder: str,
+    environment: dict[str, str],
+    cores: list[int],
+    umask: int | None,
 ) -> None:
     try:
         os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
+            # After `socket.setdefaulttimeout`, sockets are made non-blocking.
+            os.set_blocking(number, True)
         for descriptor in inherited:
             os.close(descriptor)
-        os.chdir(folder)
+        # Under `sudo -u`, atc may stand in a folder that it could not enter.
+        with suppress(PermissionError):
+            os.chdir(folder)
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores)
+        if umask is not None:
+            os.umask(umask)
         os.environ.clear()
         os.environ.update(environment)
         main()

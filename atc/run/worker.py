@@ -3,7 +3,6 @@
 import errno
 import faulthandler
 import gc
-import importlib.metadata
 import json
 import os
 import queue
@@ -17,7 +16,7 @@ from typing import Any, BinaryIO
 from atc.errors import AtcError, Skip
 from atc.plugin import progress
 from atc.plugin.discovery import author_traceback
-from atc.run.jobs import Order, own_digest
+from atc.run.jobs import Order
 
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -45,14 +44,6 @@ def _attempt(line: bytes) -> dict[str, Any]:
             "traceback": author_traceback(error),
             "chance": isinstance(error, OSError | MemoryError),
         }
-
-
-def preload() -> None:
-    """What every worker needs. Other people's plugins are left out: their imports may start threads or a GPU."""
-    for entry in importlib.metadata.distribution("atc-automl").entry_points.select(group="atc"):
-        entry.load()
-    # Of the code that is loaded, whatever is installed later.
-    own_digest()
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """What machines do to a run. tests/test_promises.py has the faults of plugins, and two runs on one folder."""
 
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -17,6 +18,15 @@ from atc.run import forks
 
 pytestmark = pytest.mark.skipif(not forks.AVAILABLE, reason="needs Linux")
 ATC = (sys.executable, "-P", "-m", "atc")
+READING = """
+    class Params(atc.Params):
+        smoothing: float = 1.0
+        words: atc.File = ""
+
+    def fit(self, texts, labels, dev):
+        assert Path(self.params.words).read_text() == "words"
+        self.learn(texts, labels)
+"""
 
 
 def halve(file):
@@ -101,12 +111,13 @@ def test_a_disk_that_fills_up_is_a_clear_error_and_the_run_resumes_with_more_roo
 def test_truncated_files_are_made_again_and_nothing_else_is(copied, finished):
     run = copied / "runs/recipe"
     fit = next(run.glob("fits/lightgbm-*"))
-    for pattern in (f"fits/{fit.name}/*/state.json", "cache/*/*.npy", "data/*/*.npy", "tests/*/*.npy", "tuning/*"):
+    for pattern in (f"fits/{fit.name}/*/state.json", "cache/*/*.npy", "data/*/corpus.*", "tests/*/*.npy", "tuning/*"):
         for file in run.glob(pattern):
             halve(file)
     assert "is damaged" in copied.refusal("predict", run, "test.csv", "--model", "lightgbm")
+    assert re.search(r"data/\w+ is damaged", copied.refusal("audit", run))
     halve(next(run.glob("results/*/*.npy")))
-    assert "is damaged" in copied.refusal("audit", run)
+    assert re.search(r"results/\w+ is damaged", copied.refusal("probabilities", run))
     before = copied.fits()
     assert "Damaged, and so made again" in copied.atc("run", "recipe.yaml").stderr
     assert [name for name, _ in copied.fits().items() - before.items()] == [fit.name]
@@ -150,3 +161,12 @@ def test_a_read_only_run_predicts_and_refuses_to_train(copied):
     assert (trained.returncode, "Traceback" in trained.stderr) == (2, False)
     assert "runs/recipe/atc-run.txt: Permission denied." in trained.stderr
     assert len(predicted.stdout.splitlines()) == len(copied.test) + 1, predicted.stderr
+
+
+def test_a_file_that_is_renamed_between_runs_is_kept_under_its_new_name(project):
+    project.plugin("reading", READING)
+    (project / "a.txt").write_text("words")
+    for name in ("a.txt", "b.txt"):
+        (project / "a.txt").rename(project / name)
+        project.recipe(plugins=["reading.py"], models={"reading": {"params": {"words": name}}})
+        project.atc("run", "recipe.yaml")

@@ -40,12 +40,16 @@ class Run:
 
     @cached_property
     def corpus(self) -> Corpus:
-        return Corpus.from_json((self.folder / "data" / Path(self.manifest.data).name / "corpus.json").read_bytes())
+        return Corpus.from_json((self._data / "corpus.json").read_bytes())
 
     @cached_property
     def training(self) -> Mapping[str, Any]:
         """The corpus `rows` that have `labels`, held out or not."""
-        return load_state(whole(self.folder / "data" / Path(self.manifest.data).name))
+        return load_state(self._data)
+
+    @property
+    def _data(self) -> Path:
+        return whole(self.folder / "data" / Path(self.manifest.data).name)
 
     @cached_property
     def corpus_rows(self) -> Rows:

@@ -226,13 +226,15 @@ def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, Na
     with suppress(OSError):
         if path.exists():
             members = sorted(p for p in path.rglob("*") if p.is_file() and ".git" not in p.parts) or [path]
-            content = digest([(member.relative_to(path).as_posix(), sha256(member)) for member in members])
-            name = f"files/{content}/{Path(os.path.normpath(path.absolute())).name}"
+            own = Path(os.path.normpath(path.absolute())).name
+            # A stored folder is written once, so the same content under another name needs one of its own.
+            content = digest(own, [(member.relative_to(path).as_posix(), sha256(member)) for member in members])
+            name = f"files/{content}/{own}"
             files[name] = NamedFile(path, kept)
             return name
     if (
         value.startswith((".", "~"))
-        or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin|gz)$", value)
+        or re.search(r"\.(txt|csv|tsv|jsonl?|vec|bin|gz|safetensors)$", value)
         or Path(value).is_absolute()
     ):
         raise loaded.origins.error(key, f'is "{value}", but {path} is missing or empty.')

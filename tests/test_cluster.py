@@ -128,8 +128,11 @@ def test_workers_that_see_the_same_gpus_share_them(two_gpus, cluster, setenv):
 
 
 def test_a_hanging_job_is_stopped_on_its_worker(trapped, cluster):
+    command = ("run", "recipe.yaml", "--models", "trapped", "--cluster", cluster.address)
+    # A worker's first job waits for imports, which on a slow machine would pass the limit.
+    trapped.atc(*command, "--out", "first", "--set", "tuning.trials=0")
     (trapped / "trap").touch()
-    trapped.atc("run", "recipe.yaml", "--cluster", cluster.address, "--set", "job_timeout=3", status=1)
+    trapped.atc(*command, "--set", "job_timeout=3", status=1)
     assert "job_timeout" in trapped.board()["trapped"]["cause"]
     hanging = trapped.hanging()
     wait_for(lambda: all(map(has_ended, hanging)))
@@ -245,6 +248,8 @@ def test_an_address_where_nothing_answers_or_a_missing_extra_is_a_clear_error(pr
         for address in (f"127.0.0.1:{reserved.getsockname()[1]}", "nonsense://127.0.0.1", str(project / "train.csv")):
             with pytest.raises(atc.AtcError, match="No Dask scheduler answers"):
                 fit(cluster=address)
+    with pytest.raises(atc.AtcError, match="no scheduler file"):
+        fit(cluster=str(project / "scheduler.json"))
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(atc.AtcError, match=r"pip install.*\[cluster\]"):
         fit(cluster="127.0.0.1:1")

@@ -263,6 +263,8 @@ async def on_cluster(
     address: str, checkup: Checkup, pool: Pool, workers: int | None, timeout: float, note: Callable[[str], None]
 ) -> AsyncIterator[None]:
     """`address` is the scheduler's, or the file that it wrote. `workers` caps the jobs that one worker runs at once."""
+    if address.endswith(".json") and not Path(address).is_file():
+        raise AtcError(f"There is no scheduler file {address}. `dask scheduler --scheduler-file` writes it.")
     where = {"scheduler_file" if Path(address).is_file() else "address": address}
     note(f"Connecting to {address}")
     async with AsyncExitStack() as closing:

@@ -34,7 +34,7 @@ def find_gpus(device: str) -> list[Gpu]:
     given = map(str.strip, os.environ[VISIBLE].split(",")) if VISIBLE in os.environ else uuids
     # CUDA stops reading the list at an entry that names no device, such as -1.
     names = list(itertools.takewhile(lambda name: name.isdigit() or name.startswith(("GPU-", "MIG-")), given))
-    names = names[int(number) : int(number) + 1] if number else names
+    names = names[int(number) : int(number) + 1] if number.isdecimal() else names
     return [
         Gpu(uuids.get(name, f"{socket.gethostname()} {name}" if name.isdigit() else name), name if names[1:] else None)
         for name in names

@@ -88,7 +88,8 @@ def test_test_labels_reach_scoring_only(project):
     project.recipe(tuning={"trials": 3})
     project.atc("run", "recipe.yaml", "--out", "before")
     project.table("test.csv", [[*row[:5], 1 - int(row[5])] for row in project.test])
-    project.atc("run", "recipe.yaml", "--out", "after")
+    # Warm commands all hash alike, which would hide a result that follows the order of a set.
+    project.atc("run", "recipe.yaml", "--out", "after", "--workers", "1", PYTHONHASHSEED="1")
     assert same_results(project.results("before"), project.results("after"))
     assert (project / "before/submission.csv").read_text() == (project / "after/submission.csv").read_text()
     assert project.board("before")["stack"]["test"] > project.board("after")["stack"]["test"] + 0.5

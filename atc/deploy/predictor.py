@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -29,6 +29,7 @@ from atc.run.pool import default_workers
 # Bounds the features that are in memory at once.
 _CHUNK_CHARACTERS = 500_000
 _ROW_CHARACTERS = 40
+_limiting = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,12 @@ class Predictor:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Hold the members for this thread alone, and keep BLAS from starting threads beside atc's own."""
-        # Not OpenMP: torch would take that limit for the caller's own setting, and keep it afterwards.
-        with self._lock, _libraries(len(sys.modules)).limit(limits=1):
+        with self._lock, ExitStack() as held:
+            # The limit is the whole process's, so a second predictor would put back the first one's for good.
+            if _limiting.acquire(blocking=False):
+                held.callback(_limiting.release)
+                # Not OpenMP: torch would take that limit for the caller's own setting, and keep it afterwards.
+                held.enter_context(_libraries(len(sys.modules)).limit(limits=1))
             yield
 
     def texts(self, corpus: Corpus) -> list[Texts]:

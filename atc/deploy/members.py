@@ -44,6 +44,8 @@ class Member:
                 remedy = f"atc never runs a run folder's code unasked. If you trust it, add --plugin {file}"
             raise AtcError(f'{record.name} needs the plugin "{record.setup.plugin}". {remedy}')
         self.kind = registry.model(record.setup.plugin)
+        self.file = registry.files.get(record.setup.plugin)
+        """The plugin file that it runs, if it comes from one."""
         self.root = folder.path.resolve()
         self._fits = [self.root / "fits" / name for name in record.fits]
         self.states: dict[str, Mapping[str, Any]] = {}

@@ -11,6 +11,7 @@ from atc.deploy.members import Member
 from atc.plugin.assets import Asset
 from atc.plugin.params import asset_folder, is_stored
 from atc.plugin.seals import SEAL
+from atc.plugin.source import neighbours
 from atc.plugin.store import Usage
 from atc.run import bundle
 from atc.run.jobs import FitReport
@@ -33,7 +34,7 @@ class Contents:
         member.alone(sample, threads)
         own, record, root = cls(assets=member.assets), member.record, member.root
         states = {identity: member.report.usage.states[identity] for identity in member.states}
-        places = [f"features/{state}" for state in states.values()]
+        places = [f"features/{Path(state).name}" for state in states.values()]
         for fit in record.fits:
             report = FitReport.read(root / "fits" / fit)
             bare = report.model_copy(update={"usage": Usage(states=states), "doubted": []})
@@ -46,7 +47,11 @@ class Contents:
             value = getattr(member.params, name)
             if kept and value not in [asset.name for asset in own.assets]:
                 places += filter(is_stored, [member.params.model_dump(mode="json")[name]])
-        places += [f"plugins/{record.plugin_file}"] * bool(record.plugin_file)
+        if record.plugin_file and member.file:
+            code = {record.plugin_file: member.file, **neighbours(member.file)}
+            own.copied |= {f"plugins/{name}": file for name, file in code.items()}
+        elif record.plugin_file:
+            places.append(f"plugins/{record.plugin_file}")
         for place in places:
             names = [f"{place}/{name}" for name in bundle.files(root / place)] if (root / place).is_dir() else [place]
             own.copied |= {

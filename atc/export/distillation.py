@@ -122,7 +122,7 @@ class Distillation:
             # On a text that it trained on the teacher only recites, and a test text must stay unseen.
             seen = {*contents(corpus), *(contents(examined) if examined else ())}
             new = [row for row, content in enumerate(contents(more)) if content not in seen]
-            known = f"; {len(more) - len(new):,} more were training or test texts" * (len(new) < len(more))
+            known = f"; {len(more) - len(new):,} more repeat other rows" * (len(new) < len(more))
             self.notes.append(f"The student also learned from {len(new):,} unlabelled rows of {path.name}{known}.")
             if new:
                 self._announce(f"The stack predicts {len(new):,} rows of {path.name}")
@@ -208,8 +208,6 @@ class Distillation:
         (fit.parent / "fit.json").write_text(report.model_dump_json(), "utf-8")
         if file := source.registry.files.get(kind.name):
             record.plugin_file = file.name
-            (self._scratch / "plugins").mkdir()
-            shutil.copyfile(file, self._scratch / "plugins" / file.name)
         member = source.opened(RunFolder(self._scratch), record)
         Contents.of(member, source.sample, source.predictor.threads).write(folder)
         ensemble = Ensemble(blend=Blend.plain("single", source.heads, np.ones(1)), **dict(rule))

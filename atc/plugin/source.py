@@ -91,11 +91,9 @@ def _root(module: ModuleType) -> Path:
     return file.parents[module.__name__.count(".") + (file.name == "__init__.py")]
 
 
-@cache
-def _code_digest(kind: Any) -> str:
-    module = sys.modules[kind.__module__]
-    roots = _plugin_roots() | {module.__name__.partition(".")[0]: _root(module)}
-    files = {Path(module.__file__ or ""): _root(module)}
+def _used(start: Path, own_root: Path, roots: dict[str, Path]) -> tuple[dict[Path, Path], dict[str, Any]]:
+    """A file and those that it imports, each with the folder that it is imported from; and the libraries' versions."""
+    files = {start: own_root}
     waiting, libraries = list(files), {}
     while waiting:
         importer = waiting.pop()
@@ -112,6 +110,21 @@ def _code_digest(kind: Any) -> str:
                 if file not in files and file.is_file():
                     files[file] = root
                     waiting.append(file)
+    return files, libraries
+
+
+def neighbours(plugin: Path) -> dict[str, Path]:
+    """The modules beside a plugin file that it imports, by their paths from its folder."""
+    files, _ = _used(plugin, plugin.parent, _plugin_roots())
+    beside = [file for file, root in files.items() if root == plugin.parent and file != plugin]
+    return {file.relative_to(plugin.parent).as_posix(): file for file in beside}
+
+
+@cache
+def _code_digest(kind: Any) -> str:
+    module = sys.modules[kind.__module__]
+    roots = _plugin_roots() | {module.__name__.partition(".")[0]: _root(module)}
+    files, libraries = _used(Path(module.__file__ or ""), _root(module), roots)
     return digest(kind.__qualname__, sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files), libraries)
 
 

@@ -1,8 +1,9 @@
 """`run.json`: what a finished run contains, and how each model scored."""
 
-from typing import Any, Literal
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from atc.data.heads import Head
 from atc.data.texts import Window
@@ -13,6 +14,15 @@ from atc.ensemble.trust import Trust
 from atc.recipe.schema import Columns, Context, Form
 
 FORMAT = 2
+
+
+def _plain(name: str) -> str:
+    if name == ".." or PurePath(name).name != name:
+        raise ValueError("a path could lead out of the folder")
+    return name
+
+
+FileName = Annotated[str, AfterValidator(_plain)]
 
 
 class Setup(BaseModel, frozen=True):
@@ -53,8 +63,8 @@ class ModelRecord(BaseModel):
     cause: str | None = None
     out_of_time: bool = False
     setup: Setup | None = None
-    plugin_file: str | None = None
-    fits: list[str] = []
+    plugin_file: FileName | None = None
+    fits: list[FileName] = []
     folds: int | None = None
     trials: list[Trial] = []
     trial_metric: str | None = None

@@ -50,7 +50,8 @@ def export(
     source = Source(run, plugins or (), workers, device)
     with Progress() as progress, relayed(progress):
         costs = exporter.export(source, output, limits, lesson, test, progress.note, prune=prune)
-        progress.note(f"Wrote {output}")
+        # The notes say what the figures stand for, and JSON has no place for them.
+        progress.note("\n".join([f"Wrote {output}", *(costs.notes if as_json else ())]))
     if as_json:
         options.print_json(costs.records())
     else:

@@ -1,5 +1,6 @@
 """Write a bundle, open it as a user would, and state what it cost."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ def check_destination(out: Path) -> None:
         raise AtcError(f"{out} lies inside a run or a bundle. Choose a folder of its own.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise AtcError(f"{out} exists already. Choose a new folder, so that nothing is lost.")
+    if os.path.ismount(out.resolve()):
+        raise AtcError(f"The bundle cannot replace {out}, which is a mount point. Name a new folder inside it.")
     if out.resolve() == Path.cwd():
         raise AtcError("The bundle cannot replace the current folder. Name a new one.")
 
@@ -45,7 +48,7 @@ def _staging(out: Path) -> Iterator[tuple[Path, Path]]:
 def _notes(source: Source, exam: Exam | None, stack: Line, own: Line) -> list[str]:
     sign, notes = source.judge.metric.sign, []
     pairs = {"out of fold": (stack.oof, own.oof), "on the test rows": (stack.test, own.test)}
-    lost = [f"{sign * (a - b) + 0:.4f} {where}" for where, (a, b) in pairs.items() if a is not None and b is not None]
+    lost = [f"{sign * (a - b):z.4f} {where}" for where, (a, b) in pairs.items() if a is not None and b is not None]
     notes.append(f"Score given up: {' and '.join(lost)}.")
     if exam:
         repeats = f". Left out as repeats of training rows: {exam.repeats:,}" * bool(exam.repeats)

@@ -17,6 +17,7 @@ from atc.run.manifest import FORMAT, Manifest
 
 LOCK = "atc.lock"
 MARKER = "atc-run.txt"
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz")
 
 
 @dataclass(frozen=True)
@@ -89,17 +90,22 @@ class RunFolder:
         if version not in range(1, FORMAT + 1):
             raise AtcError(f"{self.path} has format {version}, but this atc reads formats up to {FORMAT}. Upgrade atc.")
 
+    def _hints(self) -> str:
+        hints = " Unpack it first." * (self.path.suffix.lower() in _ARCHIVES and self.path.is_file())
+        for title, mark in (("Runs", "run.json"), ("Bundles", bundle.INDEX)):
+            if found := {
+                str(path.parent) for place in (self.path, self.path.parent) for path in place.glob(f"*/{mark}")
+            }:
+                hints += f"\n{title} nearby: {', '.join(sorted(found)[:10])}"
+        return hints
+
     def manifest(self) -> Manifest:
         if self.is_bundle:
             return bundle.read_manifest(self.path)
         if not (self / "run.json").is_file():
             if (self / MARKER).exists():
                 raise AtcError(f"The run in {self.path} has not finished. The same command resumes it.")
-            runs = sorted(
-                str(path.parent) for place in (self.path, self.path.parent) for path in place.glob("*/run.json")
-            )
-            nearby = f" Runs nearby: {', '.join(runs[:10])}" if runs else ""
-            raise AtcError(f"{self.path} is not a run folder.{nearby}")
+            raise AtcError(f"{self.path} is not a run folder or a bundle.{self._hints()}")
         content = (self / "run.json").read_bytes()
         self._check_format(content)
         try:

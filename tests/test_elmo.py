@@ -1,13 +1,17 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from corpora import fitted, reviews, texts_of
+from project import dialogues
+from stored import exported, with_every_member
 
 import atc
 from atc.data.task import load_task
 from atc.data.unlabelled import load_unlabelled
+from atc.export.speed import Speed
 from atc.recipe.load import load_recipe
 from atc_plugins.elmo import ELMo, LanguageModel, features, pretraining
 from atc_plugins.lstm import LSTM
@@ -153,11 +157,12 @@ def test_unlabelled_text_loses_the_second_texts_of_test_pairs(project):
     assert load_unlabelled(loaded, load_task(loaded), None)[0] == ["three"]
 
 
-def test_a_run_pretrains_once_on_the_unlabelled_text_and_predicts_without_it(project):
+def test_a_holdout_run_pretrains_once_on_the_unlabelled_text_and_predicts_and_exports_without_it(project, monkeypatch):
     (project / "more.txt").write_text("".join(f"zebra {n} crossing\n" for n in range(9)))
     params = {"elmo_size": 8, "elmo_epochs": 1, "vector_epochs": 1, "hidden": 8, "layers": 1, "epochs": 1}
     models = {"elmo_transformer": {"params": params}, "lstm": {"params": params | {"elmo": "mix"}}}
-    project.recipe(data={"unlabelled": "more.txt"}, models=models, folds=3)
+    project.table("train.csv", dialogues(100, 0))
+    project.recipe(data={"unlabelled": "more.txt"}, models=models, holdout=0.4)
     assert project.atc("run", "recipe.yaml", "--workers", 1).stderr.count("held-out perplexity") == 1
     [file] = (project / "runs/recipe").glob("pretrained/*/*")
     assert b"zebra" in file.read_bytes()
@@ -166,4 +171,16 @@ def test_a_run_pretrains_once_on_the_unlabelled_text_and_predicts_without_it(pro
     assert project.atc("cache", "runs/recipe", "--clear")
     assert not list((project / "runs/recipe").glob("**/unlabelled.txt"))
     model = atc.load(project / "runs/recipe", model="elmo_transformer")
-    assert len(model.predict(project / "test.csv")) == len(project.test)
+    expected = model.prediction(project / "test.csv").proba
+    assert len(expected) == len(project.test)
+
+    monkeypatch.setattr("atc.export.speed.measure", lambda *_: Speed(1, 1))
+    exported(run := with_every_member(project / "runs/recipe"), project / "out", prune=False)
+    _, student = exported(run, project / "student", "ngram", settings={"epochs": 4}).records()
+    assert student["oof"] > 1
+    shutil.rmtree(run)
+    found = atc.load(project / "out", model="elmo_transformer").prediction(project / "test.csv").proba
+    assert np.allclose(found, expected, atol=1e-6)
+    assert len(list((project / "out").glob("features/LanguageModel-*"))) == 1
+    files = [file.read_bytes() for file in (project / "out").rglob("*") if file.is_file()]
+    assert not any(text.encode() in file for text in ("zebra 1 crossing", str(project.path)) for file in files)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from project import COLUMNS, DATA, dialogues, parse_csv
 from stored import ARCHIVES, exported, stored_run, with_every_member
+from threadpoolctl import ThreadpoolController
 
 import atc
 from atc.deploy.predictor import Predictor
@@ -76,7 +77,8 @@ def test_a_hub_encoder_is_kept_once_and_trimmed_beside_a_file_plugin_and_importe
     shutil.copytree(next(reviews.glob("files/*/tiny")), cached / "snapshots" / (commit := "a" * 40))
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text(commit)
-    project.plugin("mine")
+    project.plugin("mine", "    from beside_mine import trials")
+    (project / "beside_mine.py").write_text("trials = 0")
     theirs = [[row[0], int(row[1]) % 3, 0.2 + 0.6 * int(row[5])] for row in project.train]
     project.table("theirs.csv", theirs, ["id", "fold", "proba_funny_1"])
     project.table("train.csv", [[*row, int(row[1]) % 3] for row in project.train], [*COLUMNS, "fold"])
@@ -98,6 +100,8 @@ def test_a_hub_encoder_is_kept_once_and_trimmed_beside_a_file_plugin_and_importe
     before = project.atc("predict", "run", *predict, "mine.py", **hub).stdout
     for folder in ("hub", "run"):
         shutil.rmtree(project / folder)
+    for file in ("mine.py", "beside_mine.py"):
+        (project / file).unlink()
     assert project.atc("predict", "out", *predict, "out/plugins/mine.py").stdout == before
     [file] = (project / "out").glob("assets/**/*.safetensors")
     assert {name.split(".")[2] for name in safe_open(file, "np").keys() if ".layer." in name} == {"0", "1"}  # noqa: SIM118
@@ -106,7 +110,9 @@ def test_a_hub_encoder_is_kept_once_and_trimmed_beside_a_file_plugin_and_importe
 
 def test_the_command_states_the_cost_and_its_bundle_serves_the_other_commands(finished, project):
     run = finished / "runs/recipe"
-    stack, student = json.loads(project.atc("export", run, "-o", "out", "--distill", "--json").stdout)
+    printed = project.atc("export", run, "-o", "out", "--distill", "--json")
+    stack, student = json.loads(printed.stdout)
+    assert "Score given up" in printed.stderr
     assert stack["test"] == pytest.approx(finished.board()["stack"]["test"])
     assert student["test"] > stack["test"] - 0.25
     assert student["test"] == pytest.approx(
@@ -147,17 +153,28 @@ def test_a_damaged_or_newer_bundle_is_refused(talks, tmp_path):
         (copy / name).unlink() if content is None else (copy / name).write_bytes(content)
         with pytest.raises(atc.AtcError, match=message):
             atc.load(copy)
+    for field, path in (("fits", ["../../good/fits/0"]), ("fits", [".."]), ("plugin_file", str(talks / "mine.py"))):
+        manifest = bundle.read_manifest(good)
+        setattr(manifest.models[0], field, path)
+        bundle.seal(copy, manifest)
+        with pytest.raises(atc.AtcError, match="cannot read its model"):
+            atc.load(copy)
+    with pytest.raises(atc.AtcError, match=r"(?s)Unpack it first.*Bundles nearby"):
+        atc.load(shutil.make_archive(good, "zip", good))
     (good / bundle.CARD).write_text("Our own notes")
     (good / bundle.INDEX).write_bytes(index.replace(b"\n", b"\r\n"))
     assert len(atc.load(good).predict(talks / "test.csv")) == len(parse_csv((talks / "test.csv").read_text()))
 
 
-def test_a_refused_export_leaves_nothing_and_loses_nothing(talks, tmp_path):
+def test_a_refused_export_leaves_nothing_and_loses_nothing(talks, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.path.ismount", lambda path: path.name == "volume")
+    (tmp_path / "volume").mkdir()
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/notes.txt").write_text("mine")
     before = sorted(tmp_path.rglob("*"))
     for out, options, message in (
         ("mine", {}, "exists already"),
+        ("volume", {}, "mount point"),
         ("talks/bundle", {}, "inside a run"),
         ("out", {"student": "ngarm"}, 'Did you mean "ngram"'),
         ("out", {"student": "ngram", "settings": {"epocs": 1}}, 'Did you mean "epochs"'),
@@ -275,6 +292,23 @@ def test_threads_get_their_own_answers(reviews):
     with ThreadPoolExecutor(3) as threads:
         found = np.concatenate([one.proba for one in threads.map(predictor.predict, rows)])
     assert np.allclose(found, predictor.predict(corpus.select(range(3))).proba, atol=2e-3)
+
+
+def test_two_models_in_two_threads_leave_blas_the_threads_that_it_had(talks):
+    first, second = Predictor(talks).computing(), Predictor(talks).computing()
+    blas = ThreadpoolController().select(user_api="blas")
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other, ThreadPoolExecutor(1) as setting:
+        # Whichever thread sets a limit has the say until it ends.
+        original = setting.submit(blas.limit, limits=2).result()
+        setting.shutdown()
+        before = blas.info()
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+    after = blas.info()
+    original.restore_original_limits()
+    assert after == before
 
 
 def test_predicting_leaves_torch_the_threads_that_it_had(tmp_path, request):

@@ -124,11 +124,16 @@ def test_truncated_files_are_made_again_and_nothing_else_is(copied, finished):
     assert same_results(finished.results(), copied.results())
 
 
-def test_fits_that_stand_on_a_truncated_feature_are_made_again_with_it(copied, finished):
+@pytest.mark.parametrize("fault", ["is damaged", "no fitted Topics"])
+def test_fits_that_stand_on_a_truncated_or_deleted_feature_are_made_again_with_it(copied, finished, fault):
     run, before = copied / "runs/recipe", copied.fits()
-    halve(next(run.glob("features/Topics-*/*.npy")))
-    assert "is damaged" in copied.refusal("predict", run, "test.csv", "--model", "lightgbm")
-    copied.atc("run", "recipe.yaml")
+    if fault == "is damaged":
+        halve(next(run.glob("features/Topics-*/*.npy")))
+    else:
+        for folder in run.glob("features/Topics-*"):
+            shutil.rmtree(folder)
+    assert fault in copied.refusal("predict", run, "test.csv", "--model", "lightgbm")
+    assert "made again: features/Topics-" in copied.atc("run", "recipe.yaml").stderr
     assert {name.partition("-")[0] for name, _ in copied.fits().items() - before.items()} == {"lightgbm"}
     assert same_results(finished.results(), copied.results())
 

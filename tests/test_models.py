@@ -1,5 +1,6 @@
 import json
 import multiprocessing
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,6 +82,19 @@ def test_every_built_in_keeps_the_contract(tmp_path, name, params):
 def test_jieba_gets_chinese_only():
     assert atc.Segmenter().split(["我们喜欢Café, привет don't"]) == [["我们", "喜欢", "café", ",", "привет", "don't"]]
     assert atc.Segmenter().split(["我们 ok"], "characters") == [["我", "们", "ok"]]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_words_are_those_of_jieba_with_its_whole_dictionary():
+    import jieba
+
+    dictionary, whole = ("房间很", "我们 1"), jieba.Tokenizer()
+    whole.FREQ, whole.total = whole.gen_pfdict(whole.get_dict_file())
+    whole.initialized = True
+    whole.load_userdict(iter(dictionary))
+    words = np.random.default_rng(0).choice([*whole.FREQ][::997], (100, 6))
+    texts = ["我们的房间很干净", *(re.sub("[^\u4e00-\u9fd5]", "", "".join(row)) for row in words)]
+    assert atc.Segmenter(dictionary).split(texts) == [*map(whole.lcut, texts)]
 
 
 def test_tfidf_agrees_with_scikit_learn(tmp_path):

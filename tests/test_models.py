@@ -20,6 +20,7 @@ from atc_plugins.heads.design import Design
 from atc_plugins.heads.logistic import class_weights, fit_logistic
 from atc_plugins.heads.ridge import fit_ridge
 from atc_plugins.overlap import Overlap
+from atc_plugins.text import ngrams
 from atc_plugins.text.ngrams import TfIdf
 
 WORDS = {"embedding": 16, "hidden": 16, "layers": 1, "epochs": 2, "learning_rate": 0.02, "dropout": 0.1}
@@ -95,6 +96,16 @@ def test_words_are_those_of_jieba_with_its_whole_dictionary():
     words = np.random.default_rng(0).choice([*whole.FREQ][::997], (100, 6))
     texts = ["我们的房间很干净", *(re.sub("[^\u4e00-\u9fd5]", "", "".join(row)) for row in words)]
     assert atc.Segmenter(dictionary).split(texts) == [*map(whole.lcut, texts)]
+
+
+def test_few_rows_get_the_same_tfidf_as_many(tmp_path, monkeypatch):
+    corpus = planted(2, dialogues=False).corpus
+    corpus.text[0] = corpus.text[-1] = ""
+    searched = texts_of(corpus, tmp_path / "searched").feature(TfIdf(max_ngrams=60))["matrix"]
+    monkeypatch.setattr(ngrams, "_MOST_SEARCHED", 0)
+    indexed = texts_of(corpus, tmp_path / "indexed").feature(TfIdf(max_ngrams=60))["matrix"]
+    for part in ("data", "indices", "indptr"):
+        assert np.array_equal(getattr(searched, part), getattr(indexed, part))
 
 
 def test_tfidf_agrees_with_scikit_learn(tmp_path):

@@ -156,8 +156,9 @@ def _worst_errors(run: Run) -> list[str]:
 
 def _explainer(run: Run, row: int) -> Predictor:
     """The best model that accounts for itself. Failing that, hiding words from one is quicker than from the stack."""
-    known, ranked = discover(run.plugins).models, [row["model"] for row in leaderboard_rows(run)]
+    ranked = [row["model"] for row in leaderboard_rows(run)]
     setups = {name: run.manifest.record(name).setup for name in ranked if name in run.manifest.members}
+    known = discover(run.plugins, {setup.plugin for setup in setups.values() if setup}).models
     able = [name for name, s in setups.items() if s and s.plugin in known and known[s.plugin].defines("explain")]
     for name in able:
         if own_account(predictor := Predictor(run.folder.path, name, run.plugins), run.corpus.select([row])):

@@ -15,6 +15,7 @@ from atc_plugins.text.tokens import Part, Tokens, Unit, strings_of
 _BITS = 24
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CHUNK_SYMBOLS = 1_000_000
+_MOST_SEARCHED = 100_000
 
 
 def character_ngrams(language: str) -> int:
@@ -62,6 +63,24 @@ def _count(symbols: NDArray[np.uint64], lengths: atc.Rows, longest: int) -> Any:
     starts = np.searchsorted(keys >> _BITS, np.arange(len(lengths) + 1)).astype(np.int32)
     columns = (keys & ((1 << _BITS) - 1)).astype(np.int32)
     return sparse.csr_array((counts.astype(np.float32), columns, starts), shape=(len(lengths), 1 << _BITS))
+
+
+def _found(columns: NDArray[Any], hashes: NDArray[Any]) -> tuple[atc.Rows, atc.Rows]:
+    """Which of the hashes are among the sorted `columns`, and where."""
+    hashes = hashes.astype(columns.dtype)
+    first, last = (np.searchsorted(columns, hashes, side) for side in ("left", "right"))
+    known = np.flatnonzero(first < last)
+    return known, first[known]
+
+
+def _narrowed(counts: Any, columns: NDArray[Any]) -> Any:
+    """`counts[:, columns]`, for which SciPy fills a table of every hash, however few the rows are."""
+    if counts.nnz > _MOST_SEARCHED:
+        return counts[:, columns]
+    known, places = _found(columns, counts.indices)
+    starts = np.searchsorted(known, counts.indptr)
+    cells = counts.data[known], places.astype(np.int32), starts.astype(np.int32)
+    return sparse.csr_array(cells, shape=(counts.shape[0], len(columns)))
 
 
 class NGramCounts(atc.Feature):
@@ -112,7 +131,7 @@ class TfIdf(atc.Feature):
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         blocks, fitted = [], texts.fitted(self)["blocks"]
         for counts, (columns, idf) in zip(self._counts(texts), fitted, strict=True):
-            block = counts[:, columns]
+            block = _narrowed(counts, columns)
             block.data = (1 + np.log(block.data)) * idf[block.indices]
             norms = np.sqrt(len(fitted) * block.multiply(block).sum(1))
             block.data /= np.repeat(norms, np.diff(block.indptr))
@@ -129,9 +148,9 @@ class TfIdf(atc.Feature):
         kinds = [kind for kind in (words, characters) if kind[2]]
         for (symbols, places, longest), (columns, _) in zip(kinds, texts.fitted(self)["blocks"], strict=True):
             for skip, hashes in enumerate(_hashes(symbols.astype(np.uint64), longest)):
-                for first in np.flatnonzero(np.isin(hashes, columns)).tolist():
-                    column = offset + int(np.searchsorted(columns, hashes[first]))
-                    cells += [(column, n) for n in range(places[first][0], min(len(text), places[first + skip][1]))]
+                for first, column in np.transpose(_found(columns, hashes)).tolist():
+                    covered = range(places[first][0], min(len(text), places[first + skip][1]))
+                    cells += [(offset + column, n) for n in covered]
             offset += len(columns)
         where = np.array(cells, np.int64).reshape(-1, 2).T
         spread = sparse.csr_array((np.ones(len(cells)), tuple(where)), shape=(offset, len(text)))[values.indices]

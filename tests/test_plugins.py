@@ -89,6 +89,8 @@ def installed(folder, name, target):
 def test_a_new_package_passes_its_test_and_is_found_beside_a_broken_one(project):
     project.atc("plugin", "new", "my-bayes", "--package")
     package = project / "atc-my-bayes"
+    with (package / "tests/test_my_bayes.py").open("a") as tests:
+        tests.write("\ndef test_saving_it_needed_no_torch():\n    import sys\n    assert 'torch' not in sys.modules\n")
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=package, check=True, capture_output=True)
     [target] = tomllib.loads((package / "pyproject.toml").read_text())["project"]["entry-points"]["atc"].values()
     installed(package, "mine", target)

@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -142,11 +144,23 @@ def _unsavable(where: str, what: str) -> AtcError:
     )
 
 
+@cache
+def _skops() -> Any:
+    """Its import walks through all of scikit-learn, whose wrappers for other arrays would import torch and Dask."""
+    wrappers = {f"sklearn.externals.array_api_compat.{name}" for name in ("cupy", "dask", "torch")} - {*sys.modules}
+    # None makes an import fail, and the walk passes over such a package.
+    sys.modules.update(dict.fromkeys(wrappers))  # type: ignore[arg-type]
+    try:
+        import skops.io
+    finally:
+        for name in wrappers:
+            sys.modules.pop(name, None)
+    return skops.io
+
+
 def _estimator_types(path: Path) -> tuple[list[str], list[str]]:
     """The types in a skops file that skops does not trust by itself: those atc allows, and the rest."""
-    import skops.io
-
-    names = skops.io.get_untrusted_types(file=path)
+    names = _skops().get_untrusted_types(file=path)
     # Classes of scikit-learn and its score functions only: any other function could be called on load.
     allowed = [
         name
@@ -160,15 +174,11 @@ def _estimator_types(path: Path) -> tuple[list[str], list[str]]:
 
 
 def _save_estimator(estimator: Any, path: Path, where: str) -> str:
-    import skops.io
-
-    skops.io.dump(estimator, path)
+    _skops().dump(estimator, path)
     if refused := _estimator_types(path)[1]:
         raise _unsavable(where, ", ".join(refused))
     return path.name
 
 
 def _load_estimator(path: Path) -> Any:
-    import skops.io
-
-    return skops.io.load(path, trusted=_estimator_types(path)[0])
+    return _skops().load(path, trusted=_estimator_types(path)[0])

@@ -12,7 +12,9 @@ import atc
 from atc.data.task import load_task
 from atc.data.unlabelled import load_unlabelled
 from atc.export.speed import Speed
+from atc.plugin.discovery import discover
 from atc.recipe.load import load_recipe
+from atc.run.entries import model_entry
 from atc_plugins.elmo import ELMo, LanguageModel, features, pretraining
 from atc_plugins.lstm import LSTM
 from atc_plugins.transformer import ELMoTransformer, PaperELMoTransformer
@@ -145,6 +147,23 @@ def test_unlabelled_text_loses_repeats_and_the_test_texts(project):
     assert "without 1 " in notice
     with pytest.raises(atc.AtcError, match=r"data\.unlabelled\.text"):
         load("more.csv")
+
+
+@pytest.mark.parametrize(
+    ("written", "reads"),
+    [
+        ({}, False),
+        ({"params": {"vectors": "skipgram"}}, True),
+        ({"params": {"characters": 2, "character_vectors": "skipgram"}}, True),
+        ({"params": {"elmo": [None, "mix"]}}, True),
+        ({"params": {"elmo": "mix", "elmo_from": "train.csv"}}, False),
+        ({"smaller": [{"params": {"vectors": "skipgram"}}]}, True),
+    ],
+)
+def test_only_a_model_that_may_pretrain_needs_the_unlabelled_table(project, written, reads):
+    project.recipe(models={"gru": written})
+    loaded = load_recipe(project / "recipe.yaml")
+    assert model_entry(loaded, discover(), "gru", loaded.recipe.models["gru"]).awaits_unlabelled == reads
 
 
 def test_unlabelled_text_loses_the_second_texts_of_test_pairs(project):

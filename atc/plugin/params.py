@@ -55,6 +55,10 @@ class Params(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def reads_unlabelled(self) -> bool:
+        """Whether these values make use of a parameter `unlabelled`. If no model's do, the table is not read."""
+        return True
+
     @classmethod
     def search_space(cls) -> dict[str, Range]:
         ranges = {name: field.json_schema_extra for name, field in cls.model_fields.items()}

@@ -64,8 +64,12 @@ class Entry:
 
     @property
     def awaits_unlabelled(self) -> bool:
-        """Whether it has the parameter that stands for the recipe's `data.unlabelled`, and no value for it."""
-        return UNLABELLED in self.model.Params.file_fields() and not self.default.params[UNLABELLED]
+        """Whether the parameter that stands for `data.unlabelled` has no value, and some size or trial may read it."""
+        if UNLABELLED not in self.model.Params.file_fields() or self.default.params[UNLABELLED]:
+            return False
+        changes = [{}, *({name: value} for name, values in self.space.items() for value in values.extremes)]
+        tried = (self.model.Params.model_validate(self.setup(change).params) for change in changes)
+        return any(params.reads_unlabelled() for params in tried) or any(s.awaits_unlabelled for s in self.smaller)
 
     def with_unlabelled(self, name: str) -> "Entry":
         if not self.awaits_unlabelled:

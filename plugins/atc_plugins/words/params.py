@@ -64,6 +64,9 @@ class WordParams(ContextParams):
             raise ValueError("with embedding 0, a word needs characters, states, elmo or bayes")
         return self
 
+    def reads_unlabelled(self) -> bool:
+        return SKIPGRAM in (self.vectors, self.character_vectors) or bool(self.elmo and not self.elmo_from)
+
     @property
     def sequences(self) -> TokenSequences:
         return TokenSequences(unit=self.unit, min_count=self.min_count)

@@ -3,6 +3,9 @@ import json
 import pytest
 from project import COLUMNS, parse_csv
 
+from atc.data.texts import Corpus
+from atc.deploy.predictor import _chunks
+
 
 def test_the_submission_holds_every_test_id_in_order(finished):
     rows = parse_csv((finished / "runs/recipe/submission.csv").read_text())
@@ -43,3 +46,8 @@ def test_bad_requests_lose_nothing(finished, project):
     project.table("odd.csv", [[*project.test[0][:5], "no"], [*project.test[1][:5], "yes"]])
     assert "line 2" in project.refusal("evaluate", run, "odd.csv")
     assert "not a run folder" in project.refusal("predict", "nowhere", "test.csv")
+
+
+def test_a_long_second_text_counts_towards_the_size_of_a_chunk():
+    chunks = _chunks(Corpus(["a"] * 4, second=["b" * 600_000] * 4))
+    assert [*map(len, chunks)] == [2, 2]

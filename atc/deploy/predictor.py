@@ -170,7 +170,8 @@ def _libraries(modules: int) -> ThreadpoolController:
 
 def _chunks(corpus: Corpus) -> Iterator[range]:
     """Consecutive rows, in whole dialogues."""
-    sizes = (_ROW_CHARACTERS + np.fromiter(map(len, corpus.text), np.int64, len(corpus))).cumsum()
+    lengths = [np.fromiter(map(len, part), np.int64, len(corpus)) for part in (corpus.text, corpus.second) if part]
+    sizes = np.cumsum(_ROW_CHARACTERS + sum(lengths))
     start = 0
     while start < len(corpus):
         last = min(len(corpus) - 1, int(np.searchsorted(sizes, sizes[start] + _CHUNK_CHARACTERS)))

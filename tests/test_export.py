@@ -122,7 +122,7 @@ def test_the_command_states_the_cost_and_its_bundle_serves_the_other_commands(fi
     assert all(part in card for part in (f"{student['test']:.4f}", f"{len(project.train)} labelled rows", "## Limits"))
     explained = json.loads(project.atc("explain", "out", "we saw the great house", "--json").stdout)
     assert "great" in json.dumps(explained)
-    for command in (["leaderboard", "out"], ["export", "out", "-o", "again"]):
+    for command in (["leaderboard", "out"], ["report", "out"], ["cache", "out"], ["export", "out", "-o", "again"]):
         assert "is a bundle" in project.refusal(*command)
     assert "add --distill" in project.refusal("export", run, "-o", "other", "--unlabelled", "test.csv")
 

@@ -15,6 +15,7 @@ def cache(run: RunPath, clear: Annotated[bool, typer.Option("--clear", help="Del
     from atc.run.folder import MARKER, RunFolder
 
     folder = RunFolder(run)
+    folder.refuse_bundle()
     if not (folder / MARKER).exists():
         folder.manifest()
     sizes: Counter[str] = Counter()

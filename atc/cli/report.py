@@ -20,5 +20,6 @@ def report(
     if output and output.suffix.lower() in (".csv", ".xlsx"):
         raise AtcError(f"The report is HTML, so it cannot be {output.name}. For tables, see `atc leaderboard --csv`.")
     finished = Run(run, plugins or ())
+    finished.folder.refuse_bundle()
     check_output(output, finished.folder, own=REPORT)
     write_output(report_page(finished), output or run / REPORT)

@@ -10,7 +10,7 @@ _SHOWN = ("accuracy", "precision", "recall", "f1", "macro_f1", "auc", "log_loss"
 
 
 def evaluate(
-    run: options.RunPath,
+    run: options.ModelPath,
     table: options.TablePath,
     labels: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="The labels, if kept apart; joined on id.")

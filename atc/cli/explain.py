@@ -8,7 +8,7 @@ from atc.errors import AtcError
 
 
 def explain(
-    run: options.RunPath,
+    run: options.ModelPath,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The text to predict.")],
     pair: Annotated[str | None, typer.Option(metavar="TEXT", help="The second text, for a run on pairs.")] = None,
     target: Annotated[str | None, typer.Option(metavar="TERM", help="The term, for a run on targets.")] = None,

@@ -8,7 +8,7 @@ from atc.errors import AtcError
 
 
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    run: options.RunPath,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the bundle.")],
     max_latency: Annotated[str | None, typer.Option(metavar="20ms", help="The most time for one row.")] = None,
     max_size: Annotated[str | None, typer.Option(metavar="200MB", help="The most that it may take on disk.")] = None,

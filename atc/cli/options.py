@@ -18,6 +18,7 @@ def _device(name: str) -> str:
 
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder or a bundle.")]
 TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="CSV, Excel, JSON, Parquet, fastText lines, or a folder for each class.")
 ]

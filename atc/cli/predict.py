@@ -22,7 +22,7 @@ _OBJECTS_A_COLLECTION = 100_000
 
 
 def predict(
-    run: options.RunPath,
+    run: options.ModelPath,
     table: Annotated[Path, typer.Argument(metavar="TABLE", help=_TABLE)],
     output: options.OutputFile = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add every class's probability.")] = False,

@@ -15,7 +15,7 @@ _TOKEN = "ATC_TOKEN"
 
 
 def serve(
-    run: options.RunPath,
+    run: options.ModelPath,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 opens it to other machines.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     token: Annotated[

@@ -20,7 +20,7 @@ def _clock(seconds: float) -> str:
 
 
 def _times(status: Status) -> str:
-    remaining = f", about {_clock(status.remaining)} remaining" if status.remaining else ""
+    remaining = f", about {_clock(status.remaining)} remaining" if status.remaining and status.remaining >= 1 else ""
     return f"{_clock(status.elapsed)} elapsed{remaining}"
 
 

@@ -12,7 +12,7 @@ models:
   elmo_transformer:
     params: {elmo_epochs: 5, vector_epochs: 5, epochs: 3, validations: 0}
   bilinear_cnn: &baseline
-    params: {max_tokens: 128, epochs: 2, validations: 0}
+    params: {max_tokens: 128, validations: 0}
   attention_bilstm: *baseline
   naive_bayes:
   linear_svm:

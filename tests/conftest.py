@@ -1,10 +1,13 @@
 import os
+import signal
 
 # Two test processes share the cores, and no test may reach the network.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-
 import pytest
 from project import Project
+
+# A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,9 @@
 """Build a slice of an encoder, and run a frozen one over a corpus."""
 
+import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -49,6 +51,13 @@ def frozen(network: Slice, device: str, *, bf16: bool) -> Slice:
 def stored_states(states: NDArray[np.int16], places: atc.Rows) -> Tensor:
     """NumPy has no bf16, so the cache holds its bits."""
     return torch.from_numpy(states[places]).view(torch.bfloat16)
+
+
+def _threads(work: atc.Work, count: int) -> AbstractContextManager[ThreadPoolExecutor]:
+    """New threads take a while to spread over the cores, so many small calls keep theirs. A fork has none of them."""
+    if work.kept is None:
+        return ThreadPoolExecutor(count)
+    return nullcontext(work.kept.setdefault((ThreadPoolExecutor, count, os.getpid()), ThreadPoolExecutor(count)))
 
 
 def encode(
@@ -101,7 +110,7 @@ def encode(
         # A few rows in one batch would all be padded to the longest, and leave the other cores idle.
         tokens = min(tokens, max(_FEWEST_TOKENS, len(packs.ids) // 3))
     batches = [wanted[batch] for batch in packs.batches(wanted, tokens)]
-    with one_thread(), ThreadPoolExecutor(work.threads if device.type == "cpu" else 1) as threads:
+    with one_thread(), _threads(work, work.threads if device.type == "cpu" else 1) as threads:
         for done in accumulate((threads.map if len(batches) > 1 else map)(run, batches)):
             atc.report_progress("encoding", min(1, done / len(packs.ids)))
     if device.type != "cpu" and work.kept is None:

@@ -17,6 +17,10 @@ models:
     plugin: elmo_transformer
     folds: 5
     params: {<<: *pretrained, elmo: mix}
+  elmo_longer:
+    plugin: elmo_transformer
+    folds: 5
+    params: {<<: *pretrained, epochs: 10, learning_rate: 1.5e-3}
   transformer:
     folds: 5
     params: {vector_epochs: 5, dropout: 0.3, epochs: 2, validations: 0}
@@ -38,3 +42,6 @@ models:
   nb_svm: {plugin: linear_svm, params: {bayes: true}}
   linear: {params: {bayes: true}}
   bert: {plugin: probe, params: {encoder: bert, head: logistic}}
+  xlm-r-large:
+    plugin: probe
+    params: {encoder: xlm-roberta-large, head: logistic, truncate: 128, keep_layers: 20}

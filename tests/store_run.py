@@ -1,7 +1,6 @@
 """Store a run in the current format for `test_formats.py`. An archive that has been released is never made again."""
 
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -25,6 +24,20 @@ PARAMS = {
     "probe": ENCODER,
     "finetune": ENCODER | {"layers": 1, "epochs": 1, "pooling": "attention", "attention_size": 4},
 }
+SMALL = WORDS | {"precision": "fp32", "vector_epochs": 1}
+ZOO = {
+    "gru": SMALL | {"elmo": "mix", "elmo_size": 4, "elmo_epochs": 1},
+    "textcnn": SMALL,
+    "lstm_cnn": SMALL | {"filters": 4},
+    "textrcnn": SMALL,
+    "dpcnn": SMALL,
+    "bilinear_cnn": SMALL | {"factors": 2},
+    "attention_bilstm": SMALL | {"tag_size": 2},
+    "transformer": SMALL | {"attention_heads": 2, "max_tokens": 16},
+    "elmo_transformer": SMALL | {"attention_heads": 2, "max_tokens": 16, "elmo_size": 4, "elmo_epochs": 1},
+    "cascade_forest": {"trees": 3, "topics": 4},
+    "linear_svm": {"bayes": True},
+}
 
 
 def reviews(count, seed):
@@ -39,7 +52,7 @@ def reviews(count, seed):
     return rows
 
 
-def store(archive):
+def store(archive, models):
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
         tiny.write_encoder(project / "tiny", "bert")
@@ -52,7 +65,7 @@ def store(archive):
             metric="macro_f1",
             folds=3,
             ensembles=["mean", "weighted", "greedy"],
-            models={name: {"params": params} for name, params in PARAMS.items()},
+            models={name: {"params": params} for name, params in models.items()},
         )
         project.atc("run", "recipe.yaml", "--out", "run")
         shutil.rmtree(project / "run/cache")
@@ -61,7 +74,8 @@ def store(archive):
 
 
 if __name__ == "__main__":
-    path = Path(__file__).parent / "data" / f"run-format-{FORMAT}.zip"
-    if path.exists():
-        sys.exit(f"{path.name} is stored already.")
-    store(path)
+    for name, models in ((f"run-format-{FORMAT}.zip", PARAMS), (f"run-format-{FORMAT}-zoo.zip", ZOO)):
+        if (path := Path(__file__).parent / "data" / name).exists():
+            print(f"{name} is stored already.")
+        else:
+            store(path, models)

@@ -21,10 +21,10 @@ def unpacked(project, version):
     return json.loads((stored_run(version, project / "old") / "run.json").read_text("utf-8"))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT + 1), "2-zoo"])
 def test_a_stored_run_opens_and_predicts_as_it_did(project, version):
     manifest = unpacked(project, version)
-    assert manifest["format"] == version
+    assert manifest["format"] == int(str(version).removesuffix("-zoo"))
     scores = {record["name"]: record["scores"] for record in manifest["models"]}
     assert {name: (row["oof"], row["test"]) for name, row in project.board("old").items()} == {
         name: pytest.approx((own["oof"], own["test"])) for name, own in scores.items()

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 import atc
 from atc_plugins.elmo.files import FILE_NAME, read_model, write_model
+from atc_plugins.neural.feature import TorchFeature
 from atc_plugins.text.tokens import TokenSequences, Unit
 from atc_plugins.words.skipgram import PretrainingText, Skipgram
 
@@ -18,18 +19,10 @@ _MOST_PADDED = 8 * _BATCH_TOKENS
 _MOST_WORDS = 200_000
 
 
-class _OnTorch(atc.Feature):
-    parallel: ClassVar[bool] = True
-
-    def choose_device(self, requested: str) -> str:
-        from atc_plugins.neural.device import find_device
-
-        return find_device(requested).type
-
-
-class LanguageModel(_OnTorch):
+class LanguageModel(TorchFeature):
     """Fits `weights` and a `vocabulary` on the training text and `unlabelled`, or takes them from the file `saved`."""
 
+    parallel = True
     unit: Unit = "words"
     size: int = 128
     epochs: int = 3
@@ -90,9 +83,10 @@ class LanguageModel(_OnTorch):
         return self._vectors.cost(texts, device) + seconds_a_token * self.epochs * self._vectors.text.tokens(texts)
 
 
-class ELMo(_OnTorch):
+class ELMo(TorchFeature):
     """`layers[tokens, layers, size]` for the tokens of `TokenSequences`: the last layer, or all three to mix."""
 
+    parallel = True
     model: LanguageModel = LanguageModel()
     every_layer: bool = False
 

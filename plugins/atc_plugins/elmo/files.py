@@ -13,10 +13,16 @@ FILE_NAME = "elmo.safetensors"
 _KEY = "atc-elmo-1"
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """Written by Python, a full disk is the OSError that a run knows how to report."""
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
 def write_model(model: dict[str, Any], path: Path) -> None:
     about = {name: value for name, value in model.items() if name != "weights"}
-    path.with_suffix(".partial").write_bytes(save(model["weights"], {_KEY: json.dumps(about)}))
-    path.with_suffix(".partial").replace(path)
+    write_whole(path, save(model["weights"], {_KEY: json.dumps(about)}))
 
 
 def read_model(path: Path) -> dict[str, Any]:

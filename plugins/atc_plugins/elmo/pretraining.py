@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 import atc
+from atc_plugins.elmo.files import write_whole
 from atc_plugins.elmo.network import BOUNDARY, SIDES, UNKNOWN, Direction, Memory
 from atc_plugins.neural.device import find_device, has_bf16, one_thread
 
@@ -128,10 +129,7 @@ class _Side:
         for number, pair in enumerate(self.memory or ()):
             tensors |= {f"memory/{number}/{n}": value for n, value in enumerate(pair or ())}
         tensors |= {"steps": torch.tensor(self.steps), "recent": torch.tensor(self.recent)}
-        # Written by Python, a full disk is the OSError that a run knows how to report.
-        partial = self.file.with_suffix(".partial")
-        partial.write_bytes(save({name: value.cpu().clone() for name, value in tensors.items()}))
-        partial.replace(self.file)
+        write_whole(self.file, save({name: value.cpu().clone() for name, value in tensors.items()}))
 
     def _restore(self) -> None:
         # A cluster of rare words that no batch has met yet has the same state as it will after a restart.

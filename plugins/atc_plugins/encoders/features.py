@@ -9,18 +9,14 @@ from pydantic import Field
 import atc
 from atc_plugins.encoders.packing import Packs, lay_out
 from atc_plugins.encoders.source import Encoder
+from atc_plugins.neural.feature import TorchFeature
 
 if TYPE_CHECKING:
     from atc_plugins.encoders.network import Slice
 
 
-class _OnEncoder(atc.Feature):
+class _OnEncoder(TorchFeature):
     encoder: Encoder
-
-    def choose_device(self, requested: str) -> str:
-        from atc_plugins.neural.device import find_device
-
-        return find_device(requested).type
 
     def variant(self, device: str) -> str:
         return "bf16" if self.encoder.uses_bf16(device) else "fp32"

@@ -1,33 +1,26 @@
 """Check a recipe's models against their plugins, before any training starts."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 
-from atc.data.sources import sha256
 from atc.data.texts import Window
 from atc.ensemble.metrics import Metric, find_metric
 from atc.errors import AtcError, suggest
 from atc.plugin.discovery import RESERVED, Registry
 from atc.plugin.model import Model
-from atc.plugin.source import digest
 from atc.recipe.load import Key, LoadedRecipe, Origins
 from atc.recipe.schema import Learner, ModelEntry, Range, Size, Tuning
+from atc.run.files import NamedFile, stored_name
 from atc.run.manifest import Setup
 
 SIDES = ("window.before", "window.after")
 UNLABELLED = "unlabelled"
-
-
-class NamedFile(NamedTuple):
-    path: Path
-    kept: bool
 
 
 @dataclass(frozen=True)
@@ -195,9 +188,9 @@ def _parameters(
             pinned[name] = value
     for name, kept in schema.file_fields().items():
         if pinned.get(name):
-            pinned[name] = _stored_name(loaded, (*key, name), pinned[name], files, kept)
+            pinned[name] = _named_file(loaded, (*key, name), pinned[name], files, kept)
         elif name in ranged and (choices := ranged[name].choices):
-            ranged[name] = Range(choices=[_stored_name(loaded, (*key, name), value, files, kept) for value in choices])
+            ranged[name] = Range(choices=[_named_file(loaded, (*key, name), value, files, kept) for value in choices])
     space |= ranged
     pinned |= {name: _nearest(schema.model_fields[name].default, values) for name, values in space.items()}
     with origins.validating(schema, key):
@@ -222,18 +215,14 @@ def _takes(model: type[Model], name: str, value: Any) -> bool:
     return True
 
 
-def _stored_name(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, NamedFile], kept: bool) -> Any:
+def _named_file(loaded: LoadedRecipe, key: Key, value: Any, files: dict[str, NamedFile], kept: bool) -> Any:
     """If `value` names a file or folder, the name of its copy in the run folder."""
     if not isinstance(value, str):
         return value
     path = loaded.origins[key].folder / Path(value).expanduser()
     with suppress(OSError):
         if path.exists():
-            members = sorted(p for p in path.rglob("*") if p.is_file() and ".git" not in p.parts) or [path]
-            own = Path(os.path.normpath(path.absolute())).name
-            # A stored folder is written once, so the same content under another name needs one of its own.
-            content = digest(own, [(member.relative_to(path).as_posix(), sha256(member)) for member in members])
-            name = f"files/{content}/{own}"
+            name = stored_name(path)
             files[name] = NamedFile(path, kept)
             return name
     if (

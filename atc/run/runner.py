@@ -1,7 +1,6 @@
 """Run a recipe: check it, train its models, and publish the result."""
 
 import asyncio
-import shutil
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -25,7 +24,7 @@ from atc.run.brief import Brief, make_brief
 from atc.run.budget import Scheduler
 from atc.run.checkup import Checkup
 from atc.run.dispatch import Shared, keep_corpus
-from atc.run.entries import NamedFile
+from atc.run.files import NamedFile, keep_file
 from atc.run.folder import RunFolder
 from atc.run.jobs import Site
 from atc.run.manifest import Manifest
@@ -171,12 +170,8 @@ def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher
 
 def _keep_files(folder: RunFolder, files: dict[str, NamedFile], plugin_files: list[Path]) -> None:
     for name, (source, kept) in files.items():
-        if kept and not (copy := folder / name).exists():
-            with sealed(copy.parent) as partial:
-                if source.is_dir():
-                    shutil.copytree(source, partial / copy.name, ignore=shutil.ignore_patterns(".git"))
-                else:
-                    shutil.copyfile(source, partial / copy.name)
+        if kept:
+            keep_file(source, folder / name)
     for file in plugin_files:
         (folder / "plugins").mkdir(exist_ok=True)
         write_file(folder / "plugins" / file.name, file.read_bytes())

@@ -20,7 +20,7 @@ def stored_name(path: Path) -> str:
     """What a file or folder is called in a run: by its content, and without a path of this machine."""
     inside = {member.relative_to(path): member for member in sorted(path.rglob("*")) if member.is_file()}
     members = {name: member for name, member in inside.items() if ".git" not in name.parts} or {Path(): path}
-    own = Path(os.path.abspath(path)).name
+    own = Path(os.path.normpath(path.absolute())).name
     # A stored folder is written once, so the same content under another name needs one of its own.
     return f"files/{digest(own, [(name.as_posix(), sha256(member)) for name, member in members.items()])}/{own}"
 

@@ -16,6 +16,7 @@ FEWEST_ROWS = 3
 """A class with fewer rows says nothing about where its threshold or bias should lie."""
 RESAMPLES = 8
 _MOST_ROWS = 10_000
+_CACHED_CELLS = 100_000
 _LIFTS = np.linspace(0, 1, 6)
 _LIFT_PENALTY = 0.002
 _STEP = 0.2
@@ -26,22 +27,29 @@ _STEP_PENALTY = 0.03
 def pick_biases(gain: Gain, truth: Truth, proba: Probabilities, head: int, *, alone: bool, margins: bool) -> Scores:
     """`gain` scores tables of this head, or their `margins`. Without `alone`, the second step is left out."""
     size, rows = truth.heads[head].size, truth.annotated[head]
-    # Classes lie along the first axis throughout, so that NumPy compares whole rows of memory at a time.
-    true, logs = truth.columns[head, rows], floored_log(proba[:, truth.heads.blocks[head]].T.take(rows, 1))
-    counts = np.bincount(true, minlength=size)
+    own, counts = proba[:, truth.heads.blocks[head]], np.bincount(truth.columns[head, rows], minlength=size)
     movable = counts >= FEWEST_ROWS
     lifts = np.outer(_LIFTS, np.log(counts.max(initial=1) / counts.clip(1)) * movable).astype(np.float32)
-    given, by_lift = np.zeros(len(proba), np.int64), []
-    for lift in lifts:
-        given[rows] = _likeliest(logs + lift[:, None])[0]
-        by_lift.append(truth.confusion(head, np.broadcast_to(given[:, None], truth.labels.shape), margins=margins))
-    tables = Confusion(*np.stack(by_lift, 1))
+    by_lift = (np.broadcast_to(given[:, None], truth.labels.shape) for given in _winners(own, np.exp(lifts)))
+    tables = Confusion(*np.stack([truth.confusion(head, given, margins=margins) for given in by_lift], 1))
     start = lifts[(gain(tables) - _LIFT_PENALTY * (lifts**2).mean(1)).argmax()]
     if not alone or size > FEW_CLASSES or not movable.any():
         return np.asarray(start, np.float64)
-    drawn = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, min(len(rows), _MOST_ROWS)))
-    steps = _searched(gain, truth, head, rows[drawn], (logs + start[:, None]).take(drawn, 1), movable)
+    drawn = rows[np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, min(len(rows), _MOST_ROWS)))]
+    # Classes lie along the first axis from here, so that NumPy compares whole rows of memory at a time.
+    steps = _searched(gain, truth, head, drawn, floored_log(own.T.take(drawn, 1)) + start[:, None, None], movable)
     return np.asarray(start + steps.mean(1), np.float64)
+
+
+def _winners(proba: Probabilities, factors: Members) -> Rows:
+    """`[lifts, rows]` likeliest classes. One that wins under the least lift and the greatest wins under all between."""
+    winners = np.tile(proba.argmax(1), (len(factors), 1))
+    step = max(1, _CACHED_CELLS // proba.shape[1])
+    for start in range(0, len(proba), step):
+        some, theirs = proba[start : start + step], winners[:, start : start + step]
+        moved = np.flatnonzero((some * factors[-1]).argmax(1) != theirs[0])
+        theirs[1:, moved] = (some[moved] * factors[1:, None]).argmax(2)
+    return winners
 
 
 def _likeliest(logs: Members) -> tuple[Rows, Members]:

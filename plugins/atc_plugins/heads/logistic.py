@@ -4,6 +4,8 @@ Conjugate gradients with a Newton line search: an iteration reads the features t
 are, and each problem has its own steps and its own stop, so none depends on its companions.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +17,7 @@ TOLERANCE = 5e-3
 MAX_ITERATIONS = 150
 _MAX_WEIGHTS = 16_000_000
 _CONSTANT_PENALTY = 0.01
+_TYPICAL_CURVATURE = 0.05
 
 
 def fit_logistic(
@@ -56,6 +59,26 @@ def _dot(left: Matrix, right: Matrix) -> Matrix:
     return np.asarray(by_column.reshape(left.shape[1:]).sum(1, keepdims=True))
 
 
+def _preconditioner(design: Design, ridge: Matrix, rows: int, columns: int) -> Callable[[Matrix], Matrix]:
+    """Turns a gradient into the step that would be right if the columns, once centred, were unrelated.
+
+    All n-grams rise and fall with the constant. Left uncentred, that one direction takes more than half the iterations.
+    """
+    means = design.transposed(np.full((rows, 1), 1 / rows, np.float32))[:, 0]
+    means[-1] = 0
+    spread = np.maximum(design.column_squares() - rows * means**2, 0)
+    scale = 1 / (ridge + spread[:, None, None] * np.float32(_TYPICAL_CURVATURE / columns))
+
+    def descent(gradient: Matrix) -> Matrix:
+        step = means[:, None, None] * -gradient[-1]
+        step += gradient
+        step *= scale
+        step[-1] -= np.einsum("i,ij->j", means, step.reshape(len(means), -1)).reshape(step.shape[1:])
+        return step
+
+    return descent
+
+
 def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: float, bayes: bool) -> Matrix:
     rows, problems = labels.shape
     shape = (design.width, problems, columns)
@@ -66,7 +89,7 @@ def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: flo
         counts = design.transposed(np.concatenate([target, known], 2).reshape(rows, -1)).reshape(*shape[:2], -1)
         ridge = ridge / squared_scales(counts[..., :-1], counts[..., -1:])
     ridge[-1] = _CONSTANT_PENALTY
-    scale = 1 / (ridge + design.column_squares()[:, None, None] * np.float32(0.15 / columns))
+    preconditioned = _preconditioner(design, ridge, rows, columns)
 
     weights, direction = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     scores = np.zeros((rows, problems, columns), np.float32)
@@ -78,7 +101,7 @@ def _solve(design: Design, labels: NDArray[np.int64], columns: int, penalty: flo
         pull = ridge * weights
         gradient = design.transposed(residuals.reshape(rows, -1)).reshape(shape)
         gradient += pull
-        descent = gradient * scale
+        descent = preconditioned(gradient)
         size = _dot(gradient, descent)
         active &= size > enough
         if not active.any():

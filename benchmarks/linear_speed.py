@@ -1,7 +1,7 @@
 """Ten folds of `linear` against scikit-learn's `cross_val_predict`: same features, penalty and folds, one core each."""
 
 import numpy as np
-from setting import ccl_task, fresh_texts, parser, read_all_of_jieba, timed
+from setting import ccl_task, fresh_texts, load_jieba, parser, timed
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -61,7 +61,7 @@ def theirs(task, window):
 
 options = parser(__doc__).parse_args()
 threadpool_limits(1)
-read_all_of_jieba()
+load_jieba()
 for language in ("zh", "en"):
     task = ccl_task(language, options.data_dir)
     truth = Truth(task.heads, task.labels, task.train.dialogue)

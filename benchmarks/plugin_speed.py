@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from setting import read_all_of_jieba
+from setting import load_jieba
 from worker_environment import restart_as_a_worker
 
 import atc
@@ -84,7 +84,7 @@ def warm_up():
     import torch
 
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)], fused=True).step()
-    read_all_of_jieba()
+    load_jieba()
 
 
 def main():

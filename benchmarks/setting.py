@@ -40,9 +40,9 @@ def fresh_texts(corpus, window=(0, 0), threads=1):
         yield store.texts(corpus, atc.Window(*window))
 
 
-def read_all_of_jieba():
-    """Its dictionary is read as texts need it, and no measurement should pay for that."""
-    atc.Segmenter().split([chr(code) * 2 for code in range(0x4E00, 0xA000)])
+def load_jieba():
+    """No measurement should pay for reading its dictionary."""
+    atc.Segmenter().split(["字典"])
 
 
 def timed(action):

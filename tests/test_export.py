@@ -130,7 +130,7 @@ def test_the_command_states_the_cost_and_its_bundle_serves_the_other_commands(fi
         "import atc, sys; atc.load('out').predict(dict(line='很 great', scene=1, turn=1, who='A')); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=project.path, text=True).split()
-    assert {"torch", "jieba", "sklearn", "atc_plugins.linear"}.isdisjoint(loaded)
+    assert {"torch", "jieba", "rjieba", "sklearn", "atc_plugins.linear"}.isdisjoint(loaded)
 
 
 def test_a_damaged_or_newer_bundle_is_refused(talks, tmp_path):

@@ -86,16 +86,20 @@ def test_jieba_gets_chinese_only():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_words_are_those_of_jieba_with_its_whole_dictionary():
+def test_words_are_those_of_jieba():
     import jieba
 
-    dictionary, whole = ("房间很", "我们 1"), jieba.Tokenizer()
-    whole.FREQ, whole.total = whole.gen_pfdict(whole.get_dict_file())
-    whole.initialized = True
-    whole.load_userdict(iter(dictionary))
-    words = np.random.default_rng(0).choice([*whole.FREQ][::997], (100, 6))
-    texts = ["我们的房间很干净", *(re.sub("[^\u4e00-\u9fd5]", "", "".join(row)) for row in words)]
-    assert atc.Segmenter(dictionary).split(texts) == [*map(whole.lcut, texts)]
+    original = jieba.Tokenizer()
+    (original.FREQ, original.total), original.initialized = original.gen_pfdict(original.get_dict_file()), True
+    words = np.random.default_rng(0).choice([*original.FREQ][::997], (100, 6))
+    texts = ["〇々㐀㐁我们的𠀀𠀁房间", *(re.sub("[^\u4e00-\u9fd5]", "", "".join(row)) for row in words)]
+    assert atc.Segmenter().split(texts) == [*map(original.lcut, texts)]
+
+
+def test_a_dictionary_keeps_its_words_whole_for_its_own_corpus_only():
+    text = "我们的房间很干净"
+    assert atc.Segmenter(("房间很 5000 n",)).split([text]) == [["我们", "的", "房间很", "干净"]]
+    assert atc.Segmenter().split([text]) == [["我们", "的", "房间", "很", "干净"]]
 
 
 def test_few_rows_get_the_same_tfidf_as_many(tmp_path, monkeypatch):
@@ -132,6 +136,16 @@ def test_batched_heads_agree_with_scikit_learn(tmp_path, kind):
             assert np.abs(proba[:, block] - theirs.predict_proba(matrix[:, :-1])).max() < 0.02
         theirs = Ridge(2.0).fit(matrix[rows, :-1], task.labels[rows, 0]).predict(matrix[:, :-1])
         assert np.abs(matrix @ ridge[fold][:, 1] / 2.5 - theirs).max() < 0.02
+
+
+def test_logistic_heads_converge_quickly_on_columns_that_all_follow_the_constant(tmp_path, monkeypatch):
+    task, random = planted(1, dialogues=False), np.random.default_rng(0)
+    features = 0.5 + random.normal(size=(len(task.labels), 40)) / 6 + task.labels / 24
+    design = Design(texts_of(task.corpus, tmp_path), features.astype(np.float32), 0.5, 0)
+    monkeypatch.setattr("atc_plugins.heads.logistic.MAX_ITERATIONS", 8)
+    proba = task.heads.softmax(design @ class_weights(fit_logistic(design, task.heads, task.labels[None], 1.0)[0]))
+    theirs = LogisticRegression(tol=1e-8, max_iter=999).fit(features, task.labels[:, 0])
+    assert np.abs(proba - theirs.predict_proba(features)).max() < 0.02
 
 
 def test_fasttext_reads_its_own_markup_as_text(tmp_path):

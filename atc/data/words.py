@@ -1,17 +1,15 @@
 """Split text into lower-case words. jieba segments runs of Chinese characters, and nothing else."""
 
-import re
-import threading
 import warnings
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 Unit = Literal["words", "characters"]
 
 _LETTERS = r"[[\p{L}\p{M}\p{N}]--\p{Han}]+"
-_TOKEN = rf"(\p{{Han}}+)|({_LETTERS}(?:'{_LETTERS})*|\S)"
+# jieba's tables know these Chinese characters. Each of the rare others stands alone.
+_TOKEN = rf"([\u4e00-\u9fd5]+)|({_LETTERS}(?:'{_LETTERS})*|\S)"
 # Without a dictionary, a letter with its marks is the best word that these scripts offer.
 _UNSPACED = r"([\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Hiragana}]\p{M}*|[\p{Katakana}ー]+)"
 
@@ -23,44 +21,21 @@ def _compiled(pattern: str) -> Any:
     return regex.compile(pattern, regex.V1)
 
 
-class _Jieba:
-    """jieba, which gets the words that start with a character once a text has it.
+@lru_cache(maxsize=4)
+def _jieba(dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
+    """jieba's Rust port finds the same words in a tenth of the time, but weighs a user's words differently."""
+    if not dictionary:
+        import rjieba
 
-    It looks up only pieces of the text, and its whole dictionary would cost every process most of a second.
-    """
+        return rjieba.cut
+    with warnings.catch_warnings(action="ignore"):
+        import jieba
 
-    def __init__(self, dictionary: tuple[str, ...]) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            import jieba
-
-        # Built by hand, since `initialize` logs and keeps a cache in the shared temporary folder.
-        self._tokenizer, self._lock = jieba.Tokenizer(), threading.Lock()
-        with self._tokenizer.get_dict_file() as file:
-            lines = file.read().decode()
-        self._unread = defaultdict[str, str](str)
-        for alike in re.finditer(r"(.).*(?:\n\1.*)*", lines):
-            self._unread[alike[1]] += f"{alike[0]}\n"
-        self._tokenizer.total, self._tokenizer.initialized = sum(map(int, re.findall(r" ([0-9]+)", lines))), True
-        # Or jieba's counts would later replace the user's.
-        self._read("".join(dictionary))
-        self._tokenizer.load_userdict(iter(dictionary))
-
-    def _read(self, text: str) -> None:
-        with self._lock:
-            if new := self._unread.keys() & text:
-                fields = "".join(map(self._unread.pop, new)).split()
-                starts = set(words := fields[::3])
-                # jieba also wants every start of a word, with a count of zero.
-                while starts := {start[:-1] for start in starts if len(start) > 1}:
-                    self._tokenizer.FREQ |= dict.fromkeys(starts, 0)
-                self._tokenizer.FREQ |= zip(words, map(int, fields[1::3]), strict=True)
-
-    def cut(self, text: str) -> list[str]:
-        self._read(text)
-        return list(self._tokenizer.cut(text))
-
-
-_jieba = lru_cache(maxsize=4)(_Jieba)
+    # Built by hand, since `initialize` logs and keeps a cache in the shared temporary folder.
+    own = jieba.Tokenizer()
+    (own.FREQ, own.total), own.initialized = own.gen_pfdict(own.get_dict_file()), True
+    own.load_userdict(iter(dictionary))
+    return lambda text: list(own.cut(text))
 
 
 class Segmenter(NamedTuple):
@@ -88,7 +63,7 @@ class Segmenter(NamedTuple):
         def pieces(han: str, other: str) -> list[str]:
             if han:
                 by_word = len(han) > 1 and (unit == "words" or stop_words)
-                words = _jieba(self.dictionary).cut(han) if by_word else list(han)
+                words = _jieba(self.dictionary)(han) if by_word else list(han)
             else:
                 words = _compiled(_UNSPACED).split(other) if self.unspaced and not other.isascii() else [other]
             words = [word for word in words if word and word not in stop_words]

@@ -157,7 +157,7 @@ class TfIdf(atc.Feature):
         return values.indices.astype(np.int64), spread.multiply((values.data / spread.sum(1).clip(1))[:, None])
 
     def cost(self, texts: atc.Texts, device: str) -> float:
-        return (8e-6 if texts.language == "zh" else 1e-6) * sum(map(len, strings_of(texts.corpus, self.part)))
+        return (2e-6 if texts.language == "zh" else 1e-6) * sum(map(len, strings_of(texts.corpus, self.part)))
 
 
 class Topics(atc.Feature):

@@ -1,6 +1,9 @@
 """The shared training loop, its loss and its augmentations."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from atc_plugins.bisru import BiSRU
 from atc_plugins.lstm import LSTM
 from atc_plugins.neural import NeuralModel, NeuralParams
 from atc_plugins.neural.augmentation import shuffled
+from atc_plugins.neural.device import find_device, has_bf16
 from atc_plugins.neural.layers import Dropout
 from atc_plugins.neural.loop import Check, Perturbation, Session
 from atc_plugins.neural.objective import Objective, denoising_threshold, macro_f1, softened_weights
@@ -217,6 +221,21 @@ def test_an_option_changes_training_and_never_a_prediction(tmp_path, option):
     model = fitted(LSTM, small, tmp_path, **SMALL, epochs=1, **{option: option == "class_weights" or 0.9})[0]
     assert np.array_equal(model.predict(texts), model.predict(texts))
     assert not np.allclose(model.predict(texts), plain.predict(texts), atol=1e-6)
+
+
+def test_the_models_run_on_another_device_as_on_the_cpu(tmp_path):
+    program = Path(__file__).with_name("stand_in_gpu.py")
+    done = subprocess.run([sys.executable, program, tmp_path], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_numbered_gpu_must_exist_and_decides_the_precision(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: [(8, 0), (7, 5)][device.index or 0])
+    assert [has_bf16(find_device(name)) for name in ("auto", "cuda:0", "cuda:1")] == [True, True, False]
+    with pytest.raises(atc.AtcError, match="cuda:2, but torch finds no such device"):
+        find_device("cuda:2")
 
 
 def test_a_model_without_word_order_refuses_to_shuffle(tmp_path):

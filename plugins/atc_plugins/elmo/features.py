@@ -97,7 +97,7 @@ class ELMo(TorchFeature):
         import torch
 
         from atc_plugins.elmo.network import DEPTH, Embedder
-        from atc_plugins.neural.device import find_device, one_thread
+        from atc_plugins.neural.device import find_device, one_thread, threads_for
 
         model, sequences = texts.fitted(self.model), texts.feature(TokenSequences(unit=self.model.unit))
         # Loading takes longer than reading a few texts.
@@ -115,7 +115,7 @@ class ELMo(TorchFeature):
                 states = embedder([ids[own] for own in tokens])
             layers[np.concatenate(tokens)] = states[:, -count:].half().cpu().numpy()
 
-        with ThreadPoolExecutor(work.threads) as threads:
+        with ThreadPoolExecutor(threads_for(embedder.table.device, work.threads)) as threads:
             list(threads.map(embed, _batches(starts)))
         return {"layers": layers, "starts": starts}
 

@@ -1,4 +1,4 @@
-"""Train the two language models, each on a thread of its own, from wherever they were interrupted."""
+"""Train the two language models, on a CPU each on a thread of its own, from wherever they were interrupted."""
 
 import math
 import time
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 import atc
 from atc_plugins.elmo.files import write_whole
 from atc_plugins.elmo.network import BOUNDARY, SIDES, UNKNOWN, Direction, Memory
-from atc_plugins.neural.device import find_device, has_bf16, one_thread
+from atc_plugins.neural.device import find_device, has_bf16, one_thread, threads_for
 
 UNROLL = 30
 CHECKPOINT_SECONDS = 30.0
@@ -164,7 +164,7 @@ def pretrain(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         sides = [_Side(name, rows, vectors, epochs, work.folder) for name in SIDES]
-    with ThreadPoolExecutor(work.threads) as threads:
+    with ThreadPoolExecutor(threads_for(vectors.device, work.threads)) as threads:
         perplexities = list(threads.map(lambda side: side.train(sides), sides))
     weights = {
         f"sides.{number}.{name}": value.cpu().half().numpy()

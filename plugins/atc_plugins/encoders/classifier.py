@@ -1,5 +1,7 @@
 """An encoder's tuned layers with a head on their pooled states."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -59,14 +61,16 @@ class Classifier(nn.Module):
         return torch.cat([self.attention.scored(self._top(tokens, states, g))[1] for g in pack_groups(tokens[0].shape)])
 
     def forward(self, tokens: list[Tensor], states: Tensor | None, weights: list[Tensor], indicators: Tensor) -> Tensor:
-        def encode(group: slice) -> Tensor:
+        def encode(group: slice, by_span: Tensor) -> Tensor:
             pool = self.attention.spans if self.attention else pool_spans
-            return pool(self._top(tokens, states, group), weights[0][group])
+            return pool(self._top(tokens, states, group), by_span[group])
 
         groups = pack_groups(tokens[0].shape)
         # Recomputing each group for the gradient bounds the memory; FGM must see every group exactly once.
         recompute = len(groups) > 1 and self.training and not self.encoder.perturbation.watching
-        spans = [checkpoint(encode, group, use_reentrant=False) if recompute else encode(group) for group in groups]
+        # torch repeats the dropout only on the device of a tensor among the arguments, and never on MPS.
+        run = partial(checkpoint, encode, use_reentrant=False) if recompute and not indicators.is_mps else encode
+        spans = [run(group, weights[0]) for group in groups]
         if self.attention:
             owned = weights[1][0].unflatten(1, (len(tokens[0]), 2, -1))[:, :, 0].flatten(1) > 0
             pooled = self.attention.rows(torch.cat(spans), owned)

@@ -19,7 +19,7 @@ from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.network import NoLayers, Slice
 from atc_plugins.encoders.packing import Packs
 from atc_plugins.encoders.pooling import pack_groups, pool_rows, pool_spans, pooling_weights
-from atc_plugins.neural.device import Splitter, find_device, one_thread, release
+from atc_plugins.neural.device import Splitter, find_device, one_thread, release, threads_for
 from atc_plugins.neural.loop import to_device
 
 # A CPU is fastest while a batch's activations stay in its cache.
@@ -110,7 +110,7 @@ def encode(
         # A few rows in one batch would all be padded to the longest, and leave the other cores idle.
         tokens = min(tokens, max(_FEWEST_TOKENS, len(packs.ids) // 3))
     batches = [wanted[batch] for batch in packs.batches(wanted, tokens)]
-    with one_thread(), _threads(work, work.threads if device.type == "cpu" else 1) as threads:
+    with one_thread(), _threads(work, threads_for(device, work.threads)) as threads:
         for done in accumulate((threads.map if len(batches) > 1 else map)(run, batches)):
             atc.report_progress("encoding", min(1, done / len(packs.ids)))
     if device.type != "cpu" and work.kept is None:

@@ -18,7 +18,7 @@ def find_device(requested: str) -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if requested == "auto":
         return torch.device(next(name for name, there in present.items() if there))
-    if not present.get(requested.partition(":")[0]):
+    if not (present.get(requested) or requested in (f"cuda:{n}" for n in range(torch.cuda.device_count()))):
         raise atc.AtcError(f"--device is {requested}, but torch finds no such device. Use auto or cpu.")
     return torch.device(requested)
 
@@ -26,9 +26,15 @@ def find_device(requested: str) -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware multiplies bf16 itself; emulated, it is slower than fp32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        # `is_bf16_supported` asks the current GPU, which need not be this one.
+        return torch.cuda.get_device_capability(device)[0] >= 8
     capabilities = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def threads_for(device: torch.device, cores: int) -> int:
+    """A GPU gains nothing from a second thread, and MPS crashes under one."""
+    return cores if device.type == "cpu" else 1
 
 
 @contextmanager

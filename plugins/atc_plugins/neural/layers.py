@@ -12,6 +12,9 @@ class Dropout(nn.Dropout):
     """One random byte a value, which on a CPU is several times as fast as torch's own. `p` moves to a 256th."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cpu:
+            # MPS cannot draw all the bits of an integer.
+            return super().forward(input)
         if not self.training or not (level := int(256 * self.p)):
             return input
         bits = input.new_empty(-(-input.numel() // 8), dtype=torch.int64).random_(-(2**63), None)

@@ -78,7 +78,7 @@ class WordNetwork(nn.Module):
         self.head = head
 
     def _vectors(self, band: dict[str, Any]) -> Tensor:
-        parts = [self.embedding(band["ids"])]
+        parts = [self.embedding(band["ids"])] if self.embedding.embedding_dim else []
         parts += [functional.embedding(band["spelling"], self.speller(band["spellings"]))] if self.speller else []
         parts += [_STATE_SCALE * band["states"].float()] if "states" in band else []
         if "elmo" in band:

@@ -402,7 +402,8 @@ def test_predictions_keep_labels_and_ids_exact_and_free_text_as_text(desk, tmp_p
     assert [row["key"] for row in written] == [row[0] for row in rows]
     assert [row["text"] for row in written] == ["'=cmd() money", "'@parcel parcel", "login 登录", ""]
     assert [row["predicted_topic"] for row in written[:3]] == [*TOPICS.values()]
-    header, *cells = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
+    book = CalamineWorkbook.from_path(tmp_path / "out.xlsx")
+    header, *cells = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert header == list(written[0])
     assert [row[:3] for row in cells[:3]] == [[*row, label] for row, label in zip(rows, TOPICS.values(), strict=False)]
     assert [row[-1] for row in cells] == [float(row[header[-1]]) for row in written]

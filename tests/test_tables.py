@@ -91,6 +91,16 @@ def test_workbooks_json_lines_and_zips_read_alike(tmp_path):
         read(tmp_path, archive, "t.zip")
 
 
+def test_an_error_in_a_workbook_is_no_empty_cell(tmp_path):
+    book, rows = openpyxl.Workbook(), [["fine", "a"], ["lost", "#N/A"], ["bad", "b"]]
+    for row in (["text", "label"], *rows):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    keys = {"name": "t", "data": {"train": "t.xlsx", "text": "text", "label": "label"}}
+    with pytest.raises(AtcError, match='line 3: "label" is "#N/A"'):
+        load_task(recipe_from(keys, "test", tmp_path))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_whatever_csv_writes_comes_back(tmp_path, seed):
     random = np.random.default_rng(seed)

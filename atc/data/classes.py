@@ -18,7 +18,7 @@ MAX_CLASSES = 5000
 MAX_PROBABILITIES = 1_000_000_000
 """Rows times classes, over all label columns: 4 GB for each model's out-of-fold probabilities."""
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|num!|name\?)")
+_SPREADSHEET_ERROR = re.compile(r"#(n/a|name\?|(div/0|value|ref|num|null|spill|calc)!)")
 _FULL_WIDTH = {";": "；", ",": "，", "|": "｜"}
 _LIST_ITEM = re.compile(r"""\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^,]+))\s*,?""")
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from atc.data.table import normal
 
@@ -24,14 +24,20 @@ def _book(content: bytes, wanted: str) -> dict[str, Any]:
     book, sheets = CalamineWorkbook.from_filelike(io.BytesIO(content)), {}
     for title in book.sheet_names:
         if not wanted or normal(title) == normal(wanted):
-            rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+            # By default, an error such as #N/A looks like an empty cell.
+            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             sheets[title] = [(line, row) for line, row in enumerate(rows, 1) if row.count("") < len(row)]
     return {"titles": book.sheet_names, "sheets": sheets}
+
+
+def _text(cell: object) -> str:
+    return cell.value if isinstance(cell, CellError) else str(cell)
 
 
 if __name__ == "__main__":
     _cap_memory(int(sys.argv[1]))
     try:
-        sys.stdout.write(json.dumps(_book(sys.stdin.buffer.read(), sys.argv[2]), default=str))
+        sys.stdout.write(json.dumps(_book(sys.stdin.buffer.read(), sys.argv[2]), default=_text))
     except CalamineError as error:
         json.dump({"error": str(error)}, sys.stdout)

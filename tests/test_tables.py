@@ -279,6 +279,17 @@ def test_a_folder_for_each_class_reads_alike_on_disk_and_zipped(tmp_path):
         assert "README" in table.notices[1]
 
 
+def test_folders_that_windows_zipped_with_backslashes_are_folders(tmp_path):
+    table = read_table(written(tmp_path, zipped({"a\\": "", "a\\1.txt": "one", "b\\2.txt": "two"}), "t.zip"))
+    assert table.rows == [["a/1.txt", "one", "a"], ["b/2.txt", "two", "b"]]
+
+
+def test_a_name_that_zipfile_took_from_an_extra_field_stays(tmp_path, monkeypatch):
+    """Python 3.12 and later do so, and leave the flag for UTF-8 unset."""
+    monkeypatch.setattr(zipfile.ZipInfo, "_decodeExtra", lambda entry, *_: setattr(entry, "filename", "评论.csv"))
+    assert read(tmp_path, zipped({"t.csv": CLEAN}), "t.zip", member="评论.csv") == ROWS
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

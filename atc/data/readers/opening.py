@@ -25,6 +25,7 @@ WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 JSON = {".json", ".jsonl", ".ndjson"}
 TABLES = {".csv", ".tsv", ".parquet", *WORKBOOKS, *JSON}
 WORKBOOK_MARKS, PARQUET_MARK, _GZIP_MARK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1", b"\x1f\x8b"
+_UTF8_FLAG = 0x800
 # Text packs some 3 to 20 times, and deflate at most 1,032 times.
 _FREE_BYTES, _MOST_EXPANSION = 128 << 20, 200
 
@@ -153,8 +154,14 @@ def _unzipped(packed: Source, archive: zipfile.ZipFile, member: str | None) -> S
 
 
 def _names(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    """Names that are not flagged as UTF-8 are in the encoding of the machine that zipped them."""
+    """Some Windows programs part folders with a backslash."""
     entries = archive.infolist()
-    raw = {entry: entry.filename.encode("cp437") for entry in entries if not entry.flag_bits & 0x800}
+    raw = {entry: entry.filename.encode("cp437") for entry in entries if _has_legacy_name(entry)}
     encoding = guess_encoding(b"\n".join(raw.values())[:100_000]) or "cp437"
-    return {raw[entry].decode(encoding, "replace") if entry in raw else entry.filename: entry for entry in entries}
+    names = (raw[entry].decode(encoding, "replace") if entry in raw else entry.filename for entry in entries)
+    return {name.replace("\\", "/"): entry for name, entry in zip(names, entries, strict=True)}
+
+
+def _has_legacy_name(entry: zipfile.ZipInfo) -> bool:
+    """One in the encoding of the machine that zipped it. From Python 3.12, an extra field may have replaced it."""
+    return not entry.flag_bits & _UTF8_FLAG and entry.filename == entry.orig_filename

@@ -259,6 +259,18 @@ def test_a_frames_gaps_are_empty_and_its_strings_are_exact():
     assert frame_table("t", frame).rows == [["NA", "1", str(2**60 + 1)], ["", "", "2"], ["007", "-1", "3"]]
 
 
+@pytest.mark.parametrize("form", ["dict", "list", "series", "records", "index"])
+def test_a_frame_as_a_dict_is_the_same_table(form):
+    frame = pd.DataFrame({"text": ["a", "b"], "label": pd.array([1, None], "Int64"), "at": pd.NaT}, index=[7, 3])
+    assert frame_table("t", frame.to_dict(form)).rows == [["a", "1", ""], ["b", "", ""]]
+
+
+@pytest.mark.parametrize("label", ["xyz", 1])
+def test_a_single_cell_is_no_column(label):
+    with pytest.raises(AtcError, match="a column is a list of cells"):
+        frame_table("t", {"text": [*"abc"], "label": label})
+
+
 def test_a_folder_for_each_class_reads_alike_on_disk_and_zipped(tmp_path):
     good, bad = "这家饭店的服务很好，我们下次还会再来", "房间太小了，而且晚上很吵，没有办法睡觉"
     texts = {

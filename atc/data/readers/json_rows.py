@@ -9,8 +9,8 @@ from typing import Any
 
 from atc.data.readers.lines import filled_lines
 from atc.data.readers.pieces import Piece, Texts, gathered, line_pieces
-from atc.data.readers.typed import column_table, record_table
-from atc.data.table import MAX_CELL, Table, refuse_large, refuse_wide
+from atc.data.readers.typed import column_table, keyed_table, record_table
+from atc.data.table import MAX_CELL, Table, refuse_large
 from atc.errors import AtcError
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -98,10 +98,6 @@ def _document_table(name: str, document: Any) -> Table:
     if tables:
         return record_table(name, document[tables[0]])
     if values and all(isinstance(value, dict) for value in values):
-        if all(key.isdigit() for key in document) and not all(key.isdigit() for key in values[0]):
-            return record_table(name, values)
-        keys = dict.fromkeys(key for value in values for key in value)
-        refuse_wide(name, len(keys), len(values))
-        return column_table(name, {column: [*map(cells.get, keys)] for column, cells in document.items()})
+        return keyed_table(name, document)
     is_columns = values and all(isinstance(value, list) for value in values)
     return column_table(name, document) if is_columns else record_table(name, [document])

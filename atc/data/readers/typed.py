@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from atc.data.readers import pieces
@@ -11,6 +11,8 @@ from atc.errors import AtcError
 
 _MOST_KEYS = 500
 _PARQUET_ROWS = 256
+# By name, since two are pandas', which need not be installed.
+_GAPS = ("NoneType", "NAType", "NaTType")
 
 
 def cell_text(value: Any) -> str:
@@ -18,7 +20,7 @@ def cell_text(value: Any) -> str:
         return value
     if not isinstance(value, str):
         value = value.tolist() if hasattr(value, "tolist") else value
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if type(value).__name__ in _GAPS or (isinstance(value, float) and math.isnan(value)):
             return ""
         if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
             return str(int(value))
@@ -75,6 +77,16 @@ def record_table(name: str, records: Sequence[Any], lines: Sequence[int] | None 
     return column_table(name, cells, lines or range(first, first + len(records)))
 
 
+def keyed_table(name: str, outer: Mapping[Any, Mapping[Any, Any]]) -> Table:
+    """As pandas writes a frame: each column's cells by their index, or each row by its number."""
+    inner = list(outer.values())
+    if all(str(key).isdigit() for key in outer) and not all(str(key).isdigit() for key in inner[0]):
+        return record_table(name, inner)
+    keys = dict.fromkeys(key for cells in inner for key in cells)
+    refuse_wide(name, len(keys), len(inner))
+    return column_table(name, {column: [*map(cells.get, keys)] for column, cells in outer.items()})
+
+
 def parquet_parts(name: str, file: IO[bytes], whole: bool) -> Iterator[Table]:
     import pyarrow
     from pyarrow import parquet
@@ -108,6 +120,11 @@ def frame_table(name: str, frame: Any) -> Table:
         frame = frame.to_pydict()
     elif hasattr(frame, "to_dicts"):
         frame = frame.to_dicts()
-    if isinstance(frame, Mapping):
-        return column_table(name, {column: list(cells) for column, cells in frame.items()})
-    return record_table(name, frame.tolist() if hasattr(frame, "tolist") else list(frame))
+    if not isinstance(frame, Mapping):
+        return record_table(name, frame.tolist() if hasattr(frame, "tolist") else list(frame))
+    if frame and all(isinstance(cells, Mapping) for cells in frame.values()):
+        return keyed_table(name, frame)
+    for column, cells in frame.items():
+        if isinstance(cells, str | bytes | Mapping) or not isinstance(cells, Iterable):
+            raise AtcError(f'{name}: "{column}" is a {type(cells).__name__}, but a column is a list of cells.')
+    return column_table(name, {column: list(cells) for column, cells in frame.items()})

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import time
 import zipfile
 
 import numpy as np
@@ -10,12 +11,15 @@ import pandas as pd
 import pytest
 
 from atc.data import table as tables
+from atc.data.dataset import Reading, build_dataset
 from atc.data.output import Output, as_text
 from atc.data.readers import read_table
 from atc.data.readers.typed import frame_table
 from atc.data.task import load_task
+from atc.data.words import Segmenter
 from atc.errors import AtcError
 from atc.recipe.load import recipe_from
+from atc.recipe.schema import Columns, Context
 
 ROWS = [["我们今天去哪里吃饭，你说呢", "NA"], ['a 5" disk, twice', "null"], ["这个笑话真的一点也不好笑", "1"]]
 
@@ -414,3 +418,16 @@ def test_a_test_table_whose_label_has_another_name_gets_a_notice(tmp_path):
     task = with_test(tmp_path, "column1,gold\nmy card,a\nlate,b\n")
     assert task.test_labels is None
     assert 'not scored, as it has no labels in "column2". If they are in another column (gold)' in task.notices[-1]
+
+
+def test_turns_are_ordered_alike_in_every_time_zone(monkeypatch):
+    table = frame_table("t", {"text": ["late", "early"], "chat": [1, 1], "at": ["2024-03-31 03:10", "2024-03-31 02:30"]})
+    columns = Columns(text="text", label="label", dialogue="chat", order="at")
+    try:
+        monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        corpus = build_dataset(table, Reading(columns, Context(), "en", False, Segmenter())).corpus
+    finally:
+        monkeypatch.undo()
+        time.tzset()
+    assert corpus.text == ["early", "late"]

@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -138,4 +138,6 @@ def _position(cell: str) -> float:
     with suppress(ValueError):
         if math.isfinite(number := float(cell)):
             return number
-    return datetime.fromisoformat(cell.upper()).timestamp()
+    time = datetime.fromisoformat(cell.upper())
+    # In this machine's zone, the hour that summer time skips would come out of order.
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

@@ -188,6 +188,24 @@ def test_a_legacy_encoding_is_detected(tmp_path, encoding, texts):
     assert read(tmp_path, saved([["text", "label"], *rows]).encode(encoding)) == rows
 
 
+def english(ending):
+    texts = ["I love this phone", "where is my card, it has not come", "the top up failed again", "quick delivery"]
+    return [["text", "label"], *([f"{text} {ending}", "1"] for text in texts * 20)]
+
+
+def test_a_guess_that_no_byte_can_refute_is_shown_with_a_word_to_check(tmp_path):
+    path = written(tmp_path, saved(rows := english("😀")).encode("gb18030"))
+    [notice] = read_table(path).notices
+    assert all(words in notice for words in ("line 2", "a guess", '"”9ü6"', "--encoding"))
+    named = read_table(path, encoding="gb18030")
+    assert (named.rows, named.notices) == (rows[1:], [])
+    assert read_table(path, encoding="cp1252").notices == []
+
+
+def test_utf8_with_many_control_characters_is_still_text(tmp_path):
+    assert read(tmp_path, saved(rows := english("\x1b[1mé\x1b[0m"))) == rows[1:]
+
+
 @pytest.mark.parametrize("text", ["这家饭店的服务很好", "Le déjeuner était très bon"])
 def test_damaged_bytes_are_counted_and_spoil_nothing_else(tmp_path, text):
     good = f"{text},1\n".encode()
@@ -421,7 +439,9 @@ def test_a_test_table_whose_label_has_another_name_gets_a_notice(tmp_path):
 
 
 def test_turns_are_ordered_alike_in_every_time_zone(monkeypatch):
-    table = frame_table("t", {"text": ["late", "early"], "chat": [1, 1], "at": ["2024-03-31 03:10", "2024-03-31 02:30"]})
+    table = frame_table(
+        "t", {"text": ["late", "early"], "chat": [1, 1], "at": ["2024-03-31 03:10", "2024-03-31 02:30"]}
+    )
     columns = Columns(text="text", label="label", dialogue="chat", order="at")
     try:
         monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")

@@ -1,6 +1,7 @@
 """Bytes to text."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -43,7 +44,7 @@ def guess_encoding(content: bytes) -> str | None:
     """None if the guess is wild, as it is for a file that is not text."""
     # One damaged byte makes the detector rule UTF-8 out, though no other encoding yields so many valid sequences.
     text, _, damaged = decode("", content, "utf-8")
-    if 0 < damaged < _foreign(text) / 2 and "\0" not in text[:1000]:
+    if damaged < _foreign(text) / 2 and "\0" not in text[:1000]:
         return "utf-8"
     # The detector weighs only the start of its input, which may be English.
     if _foreign(text) >= _TELLING_CHARACTERS:
@@ -120,25 +121,43 @@ class Damage:
 
 
 class TextFile:
-    """`encoding` and `damage` are those of the text that has been read so far."""
+    """`encoding` and `notices` are those of the text that has been read so far."""
 
-    def __init__(self, name: str, encoding: str | None) -> None:
-        self._name, self._given = name, encoding
-        self.encoding, self.damage = "ascii", Damage(name)
+    def __init__(self, name: str, given: str | None, guessed: str | None) -> None:
+        self._name, self._settled, self._is_guess = name, given or guessed, not given
+        self.encoding, self._damage, self._doubts = "ascii", Damage(name), list[str]()
+
+    @property
+    def notices(self) -> list[str]:
+        return self._damage.notices + self._doubts
 
     def read(self, pieces: Iterator[tuple[bytes, bool]]) -> Texts:
         decoder, evidence, line = None, b"", 1
         for piece, last in pieces:
             # A pipe may start with megabytes that look alike in most encodings.
-            telling = b"" if self._given or len(evidence) > _AMPLE_BYTES else _foreign_lines(piece)
+            telling = b"" if self._settled or len(evidence) > _AMPLE_BYTES else _foreign_lines(piece)
             first = decoder is None
             if decoder is None:
-                decoder = _Decoder(self._name, self._given or guess_encoding(piece), piece)
+                decoder = _Decoder(self._name, self._settled or guess_encoding(piece), piece)
             elif telling and (guess := guess_encoding(evidence + piece)) not in (None, decoder.encoding):
                 decoder = _Decoder(self._name, guess, piece)
             evidence += telling
             text, encoding, _ = decoded = decoder(piece, first=first, last=last)
             self.encoding = self.encoding if encoding == "ascii" else encoding
-            self.damage.add(decoded, f"line {line + text.count(chr(10), 0, max(0, text.find(chr(0xFFFD))))}")
+            self._damage.add(decoded, _place(text, text.find("\ufffd"), line))
+            # Any bytes decode in an encoding of one byte a character, so only a reader can tell a wrong guess.
+            if self._is_guess and not self._doubts and encoding not in ("ascii", "utf-8") and len(text) == len(piece):
+                self._doubts = self._doubt(text, line)
             line += text.count("\n")
             yield text, last
+
+    def _doubt(self, text: str, line: int) -> list[str]:
+        if not (found := re.search(r"[A-Za-z]{0,15}[^\0-\x7f][^\s,;|]{0,15}", text)):
+            return []
+        reading = f'read as {self.encoding}, which is a guess, this line has "{found[0]}"'
+        return [f"{self._name}, {_place(text, found.start(), line)}: {reading}. Is that wrong? {_REMEDY}"]
+
+
+def _place(text: str, position: int, first_line: int) -> str:
+    breaks = text.count("\n", 0, max(0, position))
+    return f"line {first_line + breaks}"

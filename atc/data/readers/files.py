@@ -102,11 +102,11 @@ def _text_parts(
     bare: str | None,
     whole: bool,
 ) -> Iterator[Table]:
-    name, suffix = source.name, _suffix(source.name)
+    name, suffix, guessed = source.name, _suffix(source.name), None
     if not encoding and source.size is not None:
-        encoding = guess_ahead(byte_pieces(name, file, whole=whole))
+        guessed = guess_ahead(byte_pieces(name, file, whole=whole))
         file.seek(0)
-    text = TextFile(name, encoding)
+    text = TextFile(name, encoding, guessed)
     texts = text.read(byte_pieces(name, file, whole=whole))
     start, last = next(texts)
     if last and not start.strip():
@@ -122,7 +122,7 @@ def _text_parts(
     else:
         parts = assemble(name, delimited_pieces(name, line_pieces(name, texts), names, notices, whole), names, header)
     for part in parts:
-        yield replace(part, encoding=text.encoding, notices=[*text.damage.notices, *notices, *part.notices])
+        yield replace(part, encoding=text.encoding, notices=[*text.notices, *notices, *part.notices])
 
 
 def _has_columns(name: str, text: str, names: set[str]) -> bool:

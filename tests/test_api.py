@@ -17,6 +17,9 @@ from sklearn.model_selection import cross_val_score
 
 import atc
 from atc.api import fitting
+from atc.data.task import load_task
+from atc.recipe.load import load_recipe
+from atc.run.folder import RunFolder
 from atc.run.runner import Stopped
 
 QUICK = {"models": ["naive_bayes"], "workers": 1, "verbose": False, "time_budget": 60}
@@ -60,6 +63,13 @@ def topics(tmp_path_factory):
 def test_a_frame_is_fitted_without_naming_its_columns_and_an_unseen_test_label_is_an_error(topics):
     [stack] = (row for row in topics.leaderboard() if row["model"] == "stack")
     assert (stack["oof"], stack["test"]) == (1, 0.75)
+
+
+def test_the_recipe_of_a_frames_run_reads_the_rows_that_were_fitted(topics):
+    task, manifest = load_task(load_recipe(topics.path / "recipe.yaml")), RunFolder(topics.path).manifest()
+    assert task.train.corpus.text == tickets()["body"].tolist()
+    assert [task.train.table.checksum, task.test.table.checksum] == manifest.sources
+    assert list(task.heads) == manifest.heads
 
 
 def test_rows_are_taken_in_every_usual_form(topics, tmp_path):
@@ -243,6 +253,8 @@ def test_errors_speak_of_what_the_caller_gave():
             atc.fit(frame, label=values, **QUICK)
     with pytest.raises(atc.AtcError, match=r'^the table has no column "nope"'):
         atc.fit(frame, label="nope", **QUICK)
+    with pytest.raises(atc.AtcError, match=r'^the table, row 3: "topic" is "#N/A"'):
+        atc.fit(frame.assign(topic=["a", "b", "#N/A"] * 30), label="topic", **QUICK)
     with pytest.raises(atc.AtcError, match=r'^X has no column "nope".\nColumns: body$'):
         atc.TextClassifier(columns={"text": "nope"}).fit(frame[["body"]], frame.topic)
 

@@ -16,3 +16,10 @@ def test_a_fit_that_died_before_writing_its_recipe_keeps_its_folder(tmp_path):
     (out / "data").mkdir()
     with pytest.raises(AtcError, match="another table"):
         Fitting(request, out, Options(), Progress(quiet=True))
+
+
+def test_a_row_too_short_for_an_inferred_column_is_refused(tmp_path):
+    rows = [f"this is text number {n},{'ab'[n % 2]}" for n in range(20)]
+    (tmp_path / "t.csv").write_text("\n".join(["text,label", *rows, "cut off here"]))
+    with pytest.raises(AtcError, match="line 22: this row has 1 cells"):
+        Fitting(Request(tmp_path / "t.csv"), tmp_path / "run", Options(), Progress(quiet=True)).run()

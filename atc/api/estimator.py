@@ -19,7 +19,7 @@ from atc.deploy.inputs import as_table
 
 _UNNAMED = ["text", "second"]
 _OWN = ("columns", "random_state")
-# What only resuming a run needs.
+# What predicting does not need.
 _NOT_PICKLED = ("cache", "trials", "tests", "table.jsonl")
 
 

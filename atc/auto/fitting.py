@@ -15,10 +15,12 @@ from ruamel.yaml.error import YAMLError
 
 from atc.auto.candidates import LARGE_ROWS, Extent, candidate_models, is_large
 from atc.auto.columns import Roles
+from atc.auto.frames import Frame
 from atc.data.classes import split_labels
 from atc.data.cleaning import detect_language
 from atc.data.readers import read_table
 from atc.data.table import Table
+from atc.data.task import RecipeWithTables
 from atc.errors import AtcError
 from atc.plugin.source import digest
 from atc.recipe.load import recipe_from
@@ -35,18 +37,27 @@ _VAGUE_NAMES = r"train(ing)?([ _-]?(set|data))?|data(set)?"
 
 @dataclass(frozen=True)
 class Request:
-    """`columns`, `source` and `data` hold keys of the recipe's `data`, and `settings` its top-level ones.
+    """`columns`, `source` and `data` hold keys of the recipe's `data`, and `settings` its top-level ones."""
 
-    Tables that came from memory lie in a temporary folder; `copied` has the run keep them.
-    """
-
-    table: Path
-    test: Path | None = None
+    table: Path | Frame
+    test: Path | Frame | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     source: Mapping[str, Any] = field(default_factory=dict)
     data: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    copied: tuple[Path, ...] = ()
+
+    @property
+    def inputs(self) -> dict[str, Path | Frame]:
+        """By their keys in the recipe's `data`."""
+        return _given({"train": self.table, "test": self.test})
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in self.inputs.values() if isinstance(path, Path)]
+
+    @property
+    def frames(self) -> dict[str, Frame]:
+        return {key: frame for key, frame in self.inputs.items() if isinstance(frame, Frame)}
 
 
 def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,21 +72,43 @@ def _extent(table: Table, labels: list[str], separator: str | None) -> Extent:
     return Extent(len(table.rows), max(sizes), sum(sizes) * (2 if separator else 1))
 
 
+def _run_name(table: Path | Frame) -> str:
+    """The table's name, or its folder's if that says more."""
+    if isinstance(table, Frame):
+        return "table"
+    name = re.sub(r"[^\w.\- ]", "_", table.name.partition(".")[0]).lstrip(" -")
+    if re.fullmatch(_VAGUE_NAMES, name.lower()) and len(table.parts) > 1:
+        name = re.sub(r"[^\w.\- ]", "_", table.resolve().parent.name).lstrip(" -.")
+    return name[:70].strip() or "table"
+
+
+def _from_folder(path: Path, folder: Path | None) -> str:
+    if folder:
+        # Windows has no relative path to another drive.
+        with suppress(ValueError):
+            return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    return path.absolute().as_posix()
+
+
 class Fitting:
     """The recipe for a request, and the folder that it will run in."""
 
     def __init__(self, request: Request, out: Path | None, options: Options, watcher: Watcher) -> None:
         self._request, self._options, self._watcher = request, options, watcher
-        self._data = self._infer()
-        name = re.sub(r"[^\w.\- ]", "_", request.table.name.partition(".")[0]).lstrip(" -")
-        if (
-            re.fullmatch(_VAGUE_NAMES, name.lower())
-            and request.table not in request.copied
-            and len(request.table.parts) > 1
-        ):
-            name = re.sub(r"[^\w.\- ]", "_", request.table.resolve().parent.name).lstrip(" -.")
-        name = name[:70].strip() or "table"
-        for path in filter(None, (request.table, request.test)):
+        self._sources = self._given_sources()
+        table = self._read("train", [name for names in _given(request.columns).values() for name in listed(names)])
+        self._data, name = self._infer(table), _run_name(request.table)
+        self._extent = _extent(table, self._data["label"], self._data.get("separator"))
+        if is_large(self._data, self._extent) and options.models is None:
+            watcher.note(
+                f"With over {LARGE_ROWS:,} rows, encoders are left out to save memory. "
+                "To have one, name the models, as in --models linear,probe."
+            )
+        self._tables = {("data", key): frame.table for key, frame in request.frames.items()}
+        # Read again with its columns known, a row that is too short for one of them is refused.
+        if not table.padded:
+            self._tables["data", "train"] = table
+        for path in request.paths:
             if path.resolve() in (out or Path("runs", name)).resolve().parents:
                 raise AtcError(f"The run would be saved inside its input, {path}. Choose an --out outside it.")
         if out is None:
@@ -90,58 +123,45 @@ class Fitting:
             )
         self.folder, self._name = RunFolder(out), name
 
-    @property
-    def _test_source(self) -> dict[str, Any]:
-        return _given({key: self._request.source.get(key) for key in ("encoding", "header")})
+    def _given_sources(self) -> dict[str, dict[str, Any]]:
+        """How to read each input. A sheet or a member is the training table's alone."""
+        train = _given(self._request.source)
+        sources = {"train": train, "test": {key: train[key] for key in ("encoding", "header") if key in train}}
+        return {key: sources[key] if isinstance(one, Path) else {} for key, one in self._request.inputs.items()}
+
+    def _read(self, key: str, expected: list[str]) -> Table:
+        given = self._request.inputs[key]
+        return given.table if isinstance(given, Frame) else read_table(given, expected, **self._sources[key])
 
     def _test_like(self, table: Table) -> Table | None:
         """The test table, if it has any of the same columns. It is read for good, or refused, once they are known."""
         with suppress(AtcError):
-            test = self._request.test and read_table(self._request.test, table.columns, **self._test_source)
+            test = self._read("test", table.columns) if self._request.test else None
             if test and any(name in test for name in table.columns):
                 return test
         return None
 
-    def _infer(self) -> dict[str, Any]:
-        request, source = self._request, _given(self._request.source)
-        columns = _given(request.columns)
-        named = [name for names in columns.values() for name in listed(names)]
-        table = read_table(request.table, named, **source)
+    def _infer(self, table: Table) -> dict[str, Any]:
+        request, columns = self._request, _given(self._request.columns)
         roles = Roles(table, columns, self._test_like(table), separator_given=bool(request.data.get("separator")))
         roles.infer()
         for notice in (f"Columns of {table.name}. {roles.summary}", *roles.notices):
             self._watcher.note(notice)
-        texts = table.joined(columns["text"])
-        data = {"train": source, **columns, "separator": roles.separator, "language": detect_language(texts)}
-        if request.test:
-            data["test"] = self._test_source
-        data |= _given(request.data)
-        data = _given(data | {"separator": None if data["separator"] == "none" else data["separator"]})
-        self._extent = _extent(table, columns["label"], data.get("separator"))
-        if is_large(data, self._extent) and self._options.models is None:
-            self._watcher.note(
-                f"With over {LARGE_ROWS:,} rows, encoders are left out to save memory. "
-                "To have one, name the models, as in --models linear,probe."
-            )
-        return data
+        language = detect_language(table.joined(columns["text"]))
+        data = {**self._sources, **columns, "separator": roles.separator, "language": language} | _given(request.data)
+        return _given(data | {"separator": None if data["separator"] == "none" else data["separator"]})
 
     def _located(self, folder: Path | None) -> dict[str, Any]:
         """The `data` section, with paths that start from `folder`, or else absolute ones."""
         data = dict(self._data)
-        for key, path in _given({"train": self._request.table, "test": self._request.test}).items():
-            name = str(path.absolute())
-            if folder:
-                # Windows has no relative path to another drive.
-                with suppress(ValueError):
-                    name = (
-                        path.name if path in self._request.copied else os.path.relpath(path.resolve(), folder.resolve())
-                    )
-            data[key] = {"path": Path(name).as_posix(), **data[key]} if data[key] else Path(name).as_posix()
+        for key, given in self._request.inputs.items():
+            path = given.file if isinstance(given, Frame) else _from_folder(given, folder)
+            data[key] = {"path": path, **data[key]} if data[key] else path
         return data
 
     def _obstacle(self, out: Path) -> str | None:
         """Why the folder is not this run's to write in."""
-        for path in filter(None, (self._request.table, self._request.test)):
+        for path in self._request.paths:
             if out.resolve() in (path.resolve(), *path.resolve().parents):
                 return f"holds the input {path.name}"
         if not out.exists() or (out.is_dir() and not any(out.iterdir())):
@@ -163,10 +183,10 @@ class Fitting:
 
     def _is_like_its_copy(self, out: Path) -> bool:
         """A table from memory has no path to be known by, so it must share most of the rows that the run kept."""
-        if (table := self._request.table) not in self._request.copied:
+        if not isinstance(frame := self._request.table, Frame):
             return True
-        kept, rows = (set(path.read_bytes().splitlines()) for path in (out / table.name, table))
-        return 2 * len(kept & rows) > len(kept)
+        kept = set((out / frame.file).read_bytes().splitlines())
+        return 2 * len(kept.intersection(frame.copy.encode().splitlines())) > len(kept)
 
     def run(self) -> None:
         models = candidate_models(self._data, self._extent, self._options.models)
@@ -177,13 +197,14 @@ class Fitting:
             yaml, text = YAML(), io.StringIO()
             yaml.default_flow_style, yaml.width = None, 120
             yaml.representer.ignore_aliases = lambda _: True
-            files = [Path(os.path.relpath(file.resolve(), self.folder.path.resolve())) for file in brief.plugin_files]
-            chosen = {"metric": brief.judge.metric.name, "plugins": [file.as_posix() for file in files]}
+            plugins = [_from_folder(file, self.folder.path) for file in brief.plugin_files]
+            chosen = {"metric": brief.judge.metric.name, "plugins": plugins}
             selected = {name: models.get(name) or None for name in brief.selected}
             yaml.dump({"data": self._located(self.folder.path), **settings, **_given(chosen), "models": selected}, text)
-            copies = {path.name: path.read_text("utf-8") for path in self._request.copied}
+            copies = {frame.file: frame.copy for frame in self._request.frames.values()}
             return {RECIPE: f"{_TITLE}{digest(text.getvalue())}\n{text.getvalue()}", **copies}
 
+        loaded = RecipeWithTables(loaded.recipe, loaded.origins, loaded.files, self._tables)
         run_recipe(loaded, self.folder, replace(self._options, keep=keep), self._watcher)
 
 

@@ -44,6 +44,10 @@ class Table:
     strings: frozenset[str] = frozenset()
     """The columns that a typed source gave as strings, so that "1" there is no number."""
     checksum: str = ""
+    padded: bool = False
+    """Whether short rows were filled up, which is an error once one of the lacking columns is expected."""
+    unit: str = "line"
+    """What `lines` count."""
     from_arguments: bool = False
     """One row given on the command line, which has no place that an error could name."""
 
@@ -86,7 +90,7 @@ class Table:
     def error(self, row: int, cause: str) -> AtcError:
         if self.from_arguments:
             return AtcError(cause[:1].upper() + cause[1:])
-        return AtcError(f"{self.name}, line {self.lines[row]}: {cause}")
+        return AtcError(f"{self.name}, {self.unit} {self.lines[row]}: {cause}")
 
 
 class MissingColumn(AtcError):

@@ -1,6 +1,6 @@
 """Load what a recipe names: the training rows with their heads and folds, and the test rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +42,13 @@ class Task:
     test: Dataset | None
     test_labels: Labels | None
     notices: list[str]
+
+
+@dataclass(frozen=True)
+class RecipeWithTables(LoadedRecipe):
+    """`tables` are in memory already, by their keys in the recipe."""
+
+    tables: Mapping[Key, Table]
 
 
 def load_task(loaded: LoadedRecipe, data_dir: Path | None = None) -> Task:
@@ -144,6 +151,8 @@ def read_source(
     data_dir: Path | None,
     bare: str | None = None,
 ) -> Table:
+    if isinstance(loaded, RecipeWithTables) and key in loaded.tables:
+        return loaded.tables[key]
     try:
         path = locate(source, loaded.origins[*key, "path"].folder, data_dir)
     except AtcError as error:

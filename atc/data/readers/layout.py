@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from atc.data.column_names import is_named
@@ -152,7 +153,7 @@ def assemble(name: str, pieces: Iterator[Piece[Row]], names: set[str], header: b
         refuse_wide(name, len(body), width)
         # Only the file's very last row can be its totals.
         held = [body.pop()] if body and not last and _says_total(body[-1][1]) else []
-        table = Table(name, None, columns[:width], [], [], notices)
+        table, padded = Table(name, None, columns[:width], [], [], notices), False
         for line, cells in body:
             # Files pasted together repeat their header.
             if cells == top and header and width > 1:
@@ -165,6 +166,7 @@ def assemble(name: str, pieces: Iterator[Piece[Row]], names: set[str], header: b
                         f"{'header' if header else 'first'} has {width}. Put quotes around a cell that holds the "
                         "separator or a line break, and remove any footer."
                     )
+                padded = padded or len(cells) < width
                 cells = cells[:width] + [""] * (width - len(cells))
             table.rows.append(cells)
             table.lines.append(line)
@@ -177,4 +179,4 @@ def assemble(name: str, pieces: Iterator[Piece[Row]], names: set[str], header: b
         elif table.rows and _says_total(table.rows[-1]) and _adds_up(table.rows[-1], table.rows[:-1], sums):
             table.rows.pop()
             notices.append(f"{name}, line {table.lines.pop()}: this row of totals is left out.")
-        yield table.within_limits()
+        yield replace(table, padded=padded).within_limits()

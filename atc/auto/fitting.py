@@ -23,7 +23,7 @@ from atc.data.table import Table
 from atc.data.task import RecipeWithTables
 from atc.errors import AtcError
 from atc.plugin.source import digest
-from atc.recipe.load import recipe_from
+from atc.recipe.load import Key, recipe_from
 from atc.recipe.schema import listed
 from atc.run.brief import Brief
 from atc.run.folder import MARKER, RunFolder
@@ -104,7 +104,7 @@ class Fitting:
                 f"With over {LARGE_ROWS:,} rows, encoders are left out to save memory. "
                 "To have one, name the models, as in --models linear,probe."
             )
-        self._tables = {("data", key): frame.table for key, frame in request.frames.items()}
+        self._tables: dict[Key, Table] = {("data", key): frame.table for key, frame in request.frames.items()}
         # Read again with its columns known, a row that is too short for one of them is refused.
         if not table.padded:
             self._tables["data", "train"] = table
@@ -125,9 +125,10 @@ class Fitting:
 
     def _given_sources(self) -> dict[str, dict[str, Any]]:
         """How to read each input. A sheet or a member is the training table's alone."""
-        train = _given(self._request.source)
-        sources = {"train": train, "test": {key: train[key] for key in ("encoding", "header") if key in train}}
-        return {key: sources[key] if isinstance(one, Path) else {} for key, one in self._request.inputs.items()}
+        request, train = self._request, _given(self._request.source)
+        test = {key: value for key, value in train.items() if key in ("encoding", "header")}
+        sources = {"train": train, "test": test}
+        return {key: {} if key in request.frames else sources[key] for key in request.inputs}
 
     def _read(self, key: str, expected: list[str]) -> Table:
         given = self._request.inputs[key]

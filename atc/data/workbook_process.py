@@ -26,7 +26,7 @@ def _book(content: bytes, wanted: str) -> dict[str, Any]:
         if not wanted or normal(title) == normal(wanted):
             sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             # By default, an error such as #N/A looks like an empty cell.
-            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             sheets[title] = [(line, row) for line, row in enumerate(rows, 1) if row.count("") < len(row)]
     return {"titles": book.sheet_names, "sheets": sheets}
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -73,12 +74,14 @@ class Corpus:
         columns = {name: [cells[row] for row in rows] for name, cells in columns.items() if isinstance(cells, list)}
         return replace(self, **columns)
 
-    def extended(self, more: "Corpus") -> "Corpus":
-        """These rows and then `more`, whose dialogues stay apart from these."""
-        if self.dialogue and more.dialogue:
-            more = replace(more, dialogue=[self.dialogue[-1] + 1 + number for number in more.dialogue])
-        columns = {field.name: (getattr(self, field.name), getattr(more, field.name)) for field in fields(self)}
-        joined: dict[str, Any] = {name: b and a + b for name, (a, b) in columns.items() if isinstance(a, list)}
+    def extended(self, *more: "Corpus") -> "Corpus":
+        """These rows and then those of `more`, with their dialogues kept apart. A column that one lacks is dropped."""
+        names = [field.name for field in fields(self) if isinstance(getattr(self, field.name), list)]
+        columns = {name: [getattr(corpus, name) for corpus in (self, *more)] for name in names}
+        if None not in (dialogues := columns.get("dialogue", [None])):
+            starts = accumulate((max(numbers, default=-1) + 1 for numbers in dialogues), initial=0)
+            columns["dialogue"] = [[start + n for n in ns] for start, ns in zip(starts, dialogues, strict=False)]
+        joined: dict[str, Any] = {name: None if None in parts else [*chain(*parts)] for name, parts in columns.items()}
         return replace(self, **joined)
 
     @cached_property

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
@@ -17,17 +16,6 @@ _Result = TypeVar("_Result")
 class _Job(NamedTuple):
     corpus: Corpus
     answer: asyncio.Future[Prediction]
-
-
-def _joined(corpora: Sequence[Corpus]) -> Corpus:
-    """Each request numbers its dialogues from 0, so they are moved apart."""
-    first = corpora[0]
-    names = [field.name for field in fields(first) if isinstance(getattr(first, field.name), list)]
-    columns = {name: [cell for corpus in corpora for cell in getattr(corpus, name)] for name in names}
-    if first.dialogue is not None:
-        starts = zip(accumulate(map(len, corpora), initial=0), corpora, strict=False)
-        columns["dialogue"] = [start + number for start, corpus in starts for number in corpus.dialogue or ()]
-    return replace(first, **columns)  # type: ignore[arg-type]
 
 
 class Batcher:
@@ -66,7 +54,7 @@ class Batcher:
         if not (corpora := [job.corpus for job in batch]):
             return
         try:
-            found = await self.alone(lambda: self._predict(_joined(corpora)))
+            found = await self.alone(lambda: self._predict(corpora[0].extended(*corpora[1:])))
         except Exception as error:
             if len(batch) > 1:
                 await self._answer(batch[: len(batch) // 2])

@@ -20,6 +20,8 @@ _WORD_WEIGHT = 2.0
 # The scripts from here on are written without spaces, or in syllables, so character n-grams serve as their words.
 _UNSPACED = 0x2E80
 _CHARACTERS_AT_ONCE = 100_000
+# Hashing takes a hundred bytes a character, so a longer string is taken in pieces. Two words fit their overlap.
+_LONG_CHARACTERS, _OVERLAP = 500_000, 500
 
 
 @cache
@@ -38,8 +40,10 @@ def _slot(hashes: Hashes) -> Hashes:
 
 
 def _batches(strings: Sequence[str]) -> list[Sequence[str]]:
-    """Small enough for their arrays to stay in the processor's cache."""
-    numbers = (np.fromiter(map(len, strings), np.int64, len(strings)) + 2).cumsum() // _CHARACTERS_AT_ONCE
+    """Small enough for their arrays to stay in the processor's cache. A long string is a batch by itself."""
+    lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+    long = lengths > _LONG_CHARACTERS
+    numbers = (lengths + 2).cumsum() // _CHARACTERS_AT_ONCE + 2 * long.cumsum() - long
     edges = [0, *(np.flatnonzero(numbers[1:] > numbers[:-1]) + 1).tolist(), len(strings)]
     return [strings[start:stop] for start, stop in pairwise(edges)]
 
@@ -72,6 +76,22 @@ def _slots(strings: Sequence[str], longest: int) -> tuple[Hashes, NDArray[np.int
     return slots, starts
 
 
+def _is_long(batch: Sequence[str]) -> bool:
+    return len(batch) == 1 and len(batch[0]) > _LONG_CHARACTERS
+
+
+def _tally(string: str, longest: int) -> NDArray[np.int32]:
+    """How often each slot occurs. Taking the overlaps away also removes the n-grams that a piece's ends make up."""
+    counts = np.zeros(2 << _BITS, np.int32)
+    for start in range(0, len(string), _LONG_CHARACTERS):
+        np.add.at(
+            counts, _slots([string[start : start + _LONG_CHARACTERS + _OVERLAP]], longest)[0].ravel(), np.int32(1)
+        )
+        if start:
+            np.add.at(counts, _slots([string[start : start + _OVERLAP]], longest)[0].ravel(), np.int32(-1))
+    return counts.clip(0)
+
+
 class NGrams:
     """`slots` are those of the n-grams that it knows, in the order of its columns."""
 
@@ -85,6 +105,9 @@ class NGrams:
         """The `most` commonest of the n-grams that two or more strings hold."""
         counts = np.zeros(2 << _BITS, np.int32)
         for batch in _batches(strings):
+            if _is_long(batch):
+                counts += _tally(batch[0], longest) > 0
+                continue
             slots, starts = _slots(batch, longest)
             cells = np.sort(slots + np.repeat(np.arange(len(starts) - 1) << 32, np.diff(starts))[:, None], None)
             np.add.at(counts, cells[np.diff(cells, prepend=-1) > 0].astype(np.uint32), np.int32(1))
@@ -95,13 +118,18 @@ class NGrams:
         return cls(longest, kept, idf.astype(np.float32))
 
     def matrix(self, strings: Sequence[str]) -> Any:
-        """Sparse `[strings, n-grams]`, at about unit length. An n-gram has an entry each time that it occurs."""
+        """Sparse `[strings, n-grams]`, at about unit length. An n-gram that recurs may have several entries."""
         parts = [*map(self._entries, _batches(strings))]
         values, columns, counts = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         bounds = np.append(0, counts.cumsum()).astype(np.int32 if len(values) < 2**31 else np.int64)
         return sparse.csr_array((values, columns, bounds), shape=(len(strings), len(self.slots)))
 
     def _entries(self, strings: Sequence[str]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        if _is_long(strings):
+            times = _tally(strings[0], self.longest)[self.slots]
+            held = np.flatnonzero(times).astype(np.int32)
+            sums = times[held] * self.idf[held]
+            return (sums / np.sqrt(sums @ self.idf[held])).astype(np.float32), held, np.array([len(held)])
         slots, starts = _slots(strings, self.longest)
         numbers = self._numbers.take(slots.ravel())
         known = np.flatnonzero(numbers > 0)

@@ -20,6 +20,8 @@ from atc_plugins.encoders.source import Encoder
 from atc_plugins.encoders.tokenizer import load_tokenizer
 
 Head = tuple[NDArray[np.float32], NDArray[np.float32]]
+# It decides which runtimes can load the graph, and torch's default moves with its releases.
+_OPSET = 20
 
 
 class _Graph(nn.Module):
@@ -93,6 +95,7 @@ def write_graph(
             input_names=list(inputs),
             output_names=["logits"],
             dynamic_shapes=[axes] * len(inputs),
+            opset_version=_OPSET,
             external_data=False,
             optimize=False,
             verbose=False,

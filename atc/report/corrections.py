@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
-
 from atc.data.readers.decoding import decode, guess_encoding
 from atc.data.readers.delimited import delimited_rows
+from atc.data.readers.workbooks import load_book
 from atc.data.table import normal
 from atc.errors import AtcError
 from atc.report.audit import Line
@@ -23,7 +22,7 @@ def may_hold_corrections(path: Path) -> bool:
         return False
     try:
         tabs = [tab for tab in _tabs(path) if tab]
-    except (AtcError, CalamineError, OSError):
+    except (AtcError, OSError):
         return True
     for rows in tabs:
         for number, cells in enumerate(rows[:_HEAD_ROWS]):
@@ -40,9 +39,8 @@ def _tabs(path: Path) -> list[list[list[str]]]:
         head = file.read(_HEAD_BYTES)
         if head.startswith(b"PK\x03\x04"):
             file.seek(0)
-            book = CalamineWorkbook.from_filelike(file)
-            tabs = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
-            return [[[*map(str, row)] for row in tab.to_python()] for tab in tabs]
+            tabs = load_book(path.name, file, path.stat().st_size, None)["sheets"].values()
+            return [[[*map(str, cells)] for _, cells in tab] for tab in tabs]
         # Without its zero bytes, UTF-16 spells these words as the other encodings do.
         if sum(mark.encode() in head.replace(b"\0", b"").lower() for mark in _MARKS) < 2:
             return []

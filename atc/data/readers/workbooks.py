@@ -22,7 +22,7 @@ _BASE_BYTES, _BYTES_A_BYTE = 512 << 20, 16
 
 
 def workbook_rows(name: str, file: IO[bytes], size: int, sheet: str | None, names: set[str]) -> list[Row]:
-    book = _load(name, file, size, sheet)
+    book = load_book(name, file, size, sheet)
     sheets = {
         title: [(line, texts) for line, row in rows if "".join(texts := [*map(cell_text, row)]).strip()]
         for title, rows in book["sheets"].items()
@@ -40,7 +40,8 @@ def workbook_rows(name: str, file: IO[bytes], size: int, sheet: str | None, name
     return sheets[best[0]]
 
 
-def _load(name: str, file: IO[bytes], size: int, sheet: str | None) -> Any:
+def load_book(name: str, file: IO[bytes], size: int, sheet: str | None) -> Any:
+    """All its `titles`, and under `sheets` each wanted one's filled rows, as line and cells."""
     refuse_large(name, size)
     content = file.read()
     with suppress(zipfile.BadZipFile, NotImplementedError, ValueError), zipfile.ZipFile(io.BytesIO(content)) as archive:

@@ -1,13 +1,16 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from command import atc
+from markdown_it import MarkdownIt
 from project import parse_csv
 from rich.cells import cell_len
 
 from atc.report.runs import Run
+from atc.report.sheet import Sheet
 from atc.report.views import VIEWS
 
 RUN = "runs/recipe"
@@ -120,6 +123,25 @@ def test_the_report_has_every_part(finished, project):
         for title in ("Leaderboard", "Windows", "Thresholds", "Calibration", "Confusions", "Worst errors")
     )
     assert f"{board_of(finished)['stack']['oof']:.3f}" in page
+    assert "Keywords" not in page
+
+
+def test_the_report_says_why_a_part_is_missing_and_refuses_damaged_results(finished, project):
+    run = shutil.copytree(finished / RUN, project / "run")
+    next(run.glob("data/*/corpus.json")).write_text("")
+    atc(project, "report", "run")
+    assert re.search("Worst errors</h2>\n<section><p>[^<]* is damaged", (run / "report.html").read_text("utf-8"))
+    next(run.glob("results/*/*.npy")).write_text("")
+    assert "is damaged" in atc(project, "report", "run", status=2)
+
+
+def test_markdown_shows_every_cell_and_note_as_it_is():
+    random = np.random.default_rng(0)
+    texts = ["__init__", "# one", "- two", "3. three", "+ four", "---"]
+    texts += ["".join(random.choice([*"a好1__*`|<>[]()!&;~\\#-+.= "], 8)).strip() for _ in range(300)]
+    source = Sheet("", ["cell"], [[text] for text in texts], texts).markdown()
+    blocks = [one for one in MarkdownIt().enable(["table", "strikethrough"]).parse(source) if one.type == "inline"]
+    assert ["".join(part.content for part in block.children) for block in blocks] == ["cell", *texts, *texts]
 
 
 def test_someone_elses_probabilities_join_the_stack_if_their_folds_agree(finished, project):

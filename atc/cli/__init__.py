@@ -68,7 +68,7 @@ def main() -> None:
     try:
         app(prog_name="atc")
     except (AtcError, OSError) as error:
-        from atc.report.sheet import printable
+        from atc.report.sheet import printable_lines
 
         message = str(error)
         if isinstance(error, OSError):
@@ -76,5 +76,5 @@ def main() -> None:
                 message = f"{error.filename}: " * bool(error.filename) + f"{error.strerror}."
             if error.errno == errno.ENOSPC:
                 message += " Free some (see `atc cache RUN`); then give the same command again. A run resumes."
-        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+        print(printable_lines(message), file=sys.stderr)
         sys.exit(2)

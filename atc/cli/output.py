@@ -9,7 +9,7 @@ from atc.data.output import Output
 from atc.data.sources import sha256
 from atc.errors import AtcError
 from atc.plugin.state import replacing
-from atc.report.sheet import printable
+from atc.report.sheet import printable_lines
 from atc.run.folder import MARKER, RunFolder
 
 _NOT_WRITTEN = (".xls", ".ods", ".tsv", ".json", ".jsonl", ".parquet", ".zip", ".gz", ".yaml", ".yml", ".py")
@@ -73,7 +73,7 @@ def corrections_error(path: Path) -> AtcError:
 def write_output(content: Output | str, path: Path | None) -> None:
     if path is None or path == STDOUT:
         for text in [content] if isinstance(content, str) else content.csv_chunks():
-            sys.stdout.write("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
+            sys.stdout.write(printable_lines(text) if sys.stdout.isatty() else text)
             sys.stdout.flush()
     elif path.exists() and not path.is_file():
         _write(content, path, "wb", path.suffix)

@@ -12,7 +12,7 @@ from atc.errors import AtcError
 from atc.plugin.discovery import discover
 from atc.report import explanations, views
 from atc.report.leaderboard import leaderboard_rows, leaderboard_sheet
-from atc.report.runs import Run
+from atc.report.runs import NothingToShow, Run
 from atc.report.sheet import Sheet, number, printable, shade_colour
 
 _ERRORS = 30
@@ -91,10 +91,11 @@ def _chart(title: str, axes: tuple[str, str], xs: Scores, ys: Scores, guide: Seq
 
 
 def _threshold_charts(run: Run) -> list[str]:
-    metric, charts = views.curve_metric(run, None), [*map(_table, views.label_thresholds(run, "stack"))]
+    charts = [*map(_table, views.label_thresholds(run, "stack"))]
     picked = run.manifest.record(run.model("stack")).scores
     for index, head in enumerate(run.heads):
         if head.size == 2 and not head.column and picked:
+            metric = views.curve_metric(run, None)
             cuts, scores, _ = views.curve(run, "stack", index, metric)
             threshold = picked.thresholds[index]
             guide = [(threshold, scores.min()), (threshold, scores.max())]
@@ -199,8 +200,9 @@ def report_page(run: Run) -> str:
     def tables(view: str) -> Callable[[Run], list[str]]:
         return lambda run: [*map(_table, views.VIEWS[view](run, None, None))]
 
+    leaderboard = _table(leaderboard_sheet(run, leaderboard_rows(run)))
     sections: dict[str, Callable[[Run], list[str]]] = {
-        "Leaderboard": lambda run: [_table(leaderboard_sheet(run, leaderboard_rows(run)))],
+        "Leaderboard": lambda _: [leaderboard],
         "Windows": tables("windows"),
         "Thresholds": _threshold_charts,
         "Calibration": _calibration_charts,
@@ -214,9 +216,10 @@ def report_page(run: Run) -> str:
     for title, build in sections.items():
         try:
             figures = "".join(build(run))
+        except NothingToShow:
+            continue
         except AtcError as reason:
-            # The other sections are simply left out of a run that has nothing for them.
-            figures = f"<p>{_text(str(reason))}</p>" * (build is _explanations)
+            figures = f"<p>{_text(str(reason))}</p>"
         body += f"<h2>{title}</h2>\n<section>{figures}</section>\n" if figures else ""
     name = _text(run.manifest.name)
     return (

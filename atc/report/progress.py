@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from atc.report.sheet import printable
+from atc.report.sheet import printable, printable_lines
 from atc.run.status import Status
 
 _LINE_SECONDS = 20
@@ -48,7 +48,7 @@ class Progress:
         self._live.stop()
 
     def note(self, text: str) -> None:
-        self._console.print(Text("\n".join(map(printable, text.split("\n")))))
+        self._console.print(Text(printable_lines(text)))
 
     def show(self, status: Status) -> None:
         if self._console.is_interactive:

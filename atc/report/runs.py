@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from atc.run.jobs import FitReport
 
 
+class NothingToShow(AtcError):
+    """A view has nothing for this run, though nothing is wrong."""
+
+
 class Run:
     """`plugins` are files that may define metrics; none is run unless a metric is not built in."""
 

@@ -15,11 +15,19 @@ from rich.text import Text
 from atc.data.output import to_csv
 
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Only between two letters or digits is an underscore sure to be plain.
+_MARKUP = re.compile(r"[\\`*|<>\[\]&~]|(?<![^\W_])_|_(?![^\W_])")
+# It ends just before the mark that would make a heading, a list or a rule of a paragraph.
+_BLOCK = re.compile(r"^\d+(?=[.)](\s|$))|^(?=(#+|[-+])(\s|$)|[- ]+$)")
 
 
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def shortened(text: str, length: int) -> str:
@@ -108,13 +116,14 @@ class Sheet:
 
     def markdown(self) -> str:
         def escaped(text: str) -> str:
-            return re.sub(r"([\\`*|<>\[\]&~]|(?<!\w)_|_(?!\w))", r"\\\1", printable(text))
+            return _MARKUP.sub(r"\\\g<0>", printable(text))
 
         rule = ["---" if column < self.text_columns else "--:" for column in range(len(self.columns))]
         lines = [[*map(escaped, self.columns)], rule, *([*map(escaped, row)] for row in self.rows)]
         table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         title = self.title and f"**{escaped(self.title)}**"
-        return "\n\n".join(filter(None, (title, table, *map(escaped, self.notes)))) + "\n"
+        notes = (_BLOCK.sub(r"\g<0>\\", escaped(note).strip()) for note in self.notes)
+        return "\n\n".join(filter(None, (title, table, *notes))) + "\n"
 
     def records(self) -> list[dict[str, Any]]:
         values = ([cell.value if isinstance(cell, Figure) else cell for cell in row] for row in self.rows)

@@ -5,8 +5,7 @@ import statistics
 import warnings
 from typing import Any
 
-from atc.errors import AtcError
-from atc.report.runs import Run
+from atc.report.runs import NothingToShow, Run
 from atc.report.sheet import Sheet, number, shown
 from atc.run.manifest import ModelRecord
 
@@ -28,7 +27,7 @@ def params(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 def _tuned(run: Run, model: str | None) -> list[ModelRecord]:
     if records := [record for record in _trained(run, model) if record.trials]:
         return records
-    raise AtcError(f"{model or 'This run'} was not tuned, so it has no trials.")
+    raise NothingToShow(f"{model or 'This run'} was not tuned, so it has no trials.")
 
 
 def trials(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
@@ -132,5 +131,5 @@ def windows(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         if best:
             sheets.append(_heat_map(f"{record.name}: best {record.trial_metric} by window", best, sign, []))
     if not sheets:
-        raise AtcError("No window was searched here.")
+        raise NothingToShow("No window was searched here.")
     return sheets

@@ -6,8 +6,7 @@ import numpy as np
 
 from atc.ensemble.metrics import Metric, Scores, Truth, class_scores
 from atc.ensemble.thresholds import threshold_curve
-from atc.errors import AtcError
-from atc.report.runs import Run, largest_cells
+from atc.report.runs import NothingToShow, Run, largest_cells
 from atc.report.sheet import Figure, Sheet, number
 from atc.report.tuning_views import importance, params, trials, windows
 
@@ -141,7 +140,7 @@ def thresholds(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
                 Sheet(f'{name}: threshold for {head.name} "{head.classes[1]}"', columns, rows, text_columns=2)
             )
     if not sheets:
-        raise AtcError("Only a head of two classes has a threshold, and this run has none.")
+        raise NothingToShow("Only a head of two classes has a threshold, and this run has none.")
     return sheets
 
 
@@ -149,7 +148,7 @@ def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
     proba = run.results.oof.proba
     names = [name for name in proba if name.partition(":")[0] not in ("stack", "majority")]
     if not names:
-        raise AtcError("No model of this run finished.")
+        raise NothingToShow("No model of this run finished.")
     # Centred by class, or the classes' base rates would make all models look alike.
     with np.errstate(invalid="ignore", divide="ignore"):
         matrix = np.nan_to_num(np.atleast_2d(np.corrcoef([(proba[n] - proba[n].mean(0)).ravel() for n in names])))
@@ -166,8 +165,9 @@ def correlation(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
 
 
 def abstention(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
+    run.folder.refuse_bundle()
     if (trust := run.manifest.trust) is None or model not in (None, "stack"):
-        raise AtcError("Abstention is measured for the stack only, and not in runs of atc 0.1.0.")
+        raise NothingToShow("Abstention is measured for the stack only, and not in runs of atc 0.1.0.")
     rows = [
         [number(level.percent / 100, ".0%"), number(level.answered, ".1%"), number(level.right, ".1%")]
         for level in trust.abstention
@@ -185,7 +185,9 @@ def keywords(run: Run, model: str | None, metric: str | None) -> list[Sheet]:
         if rows := [[head, ", ".join(words)] for head, words in run.keywords(name).items()]:
             sheets.append(Sheet(f"{name}: the keywords of most folds", ["head", "keywords"], rows, text_columns=2))
     if not sheets:
-        raise AtcError("No model here has keywords. `gcae` and `syntax_attention` find them for aspect categories.")
+        raise NothingToShow(
+            "No model here has keywords. `gcae` and `syntax_attention` find them for aspect categories."
+        )
     return sheets
 
 

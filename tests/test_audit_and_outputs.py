@@ -196,6 +196,14 @@ def test_a_workbook_is_replaced_until_it_has_a_second_tab(desk, tmp_path):
     assert "holds corrections" in atc(desk, "audit", "run", "-o", sheet, status=2)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
+def test_a_workbook_that_needs_gigabytes_to_open_is_left_alone(desk, tmp_path):
+    with xlsxwriter.Workbook(sheet := tmp_path / "sheet.xlsx") as book:
+        (tab := book.add_worksheet()).write_row(0, 0, ["row", "finding", "corrected"])
+        tab.write("ZZ40000", " ")
+    assert "cannot be read" in desk.refusal("audit", "run", "-o", sheet)
+
+
 @pytest.mark.parametrize("name", ["audit.csv", "Submission.csv", "report.html", "status", "results/new.csv"])
 def test_a_runs_own_names_are_refused_before_they_exist(desk, name):
     command = ["predict", "run", "test.csv", "--plugin", "doubter.py", "-o", f"run/{name}"]
@@ -317,8 +325,10 @@ def test_a_leaderboard_row_that_cannot_predict_says_which_can(desk):
 
 
 def test_a_missing_parse_names_the_remedies_of_a_trained_run(desk):
-    predictor = Predictor(desk / "run", "linear")
-    predictor.manifest.columns = predictor.manifest.columns.model_copy(update={"parse": "heads"})
+    manifest = Run(desk / "run").manifest
+    manifest.columns = manifest.columns.model_copy(update={"parse": "heads"})
+    with mock.patch("atc.run.folder.RunFolder.manifest", return_value=manifest):
+        predictor = Predictor(desk / "run", "linear")
     predictor.members[0].features = [mock.Mock()]
     lacking = MissingParse("spaCy")
     with (

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
+from unittest import mock
 
 import jsonschema
 import numpy as np
@@ -17,7 +18,8 @@ from serving import Client, served
 from atc.cli.serve import _token, serve
 from atc.data.texts import Corpus
 from atc.deploy.predictor import Prediction, Predictor
-from atc.errors import AtcError
+from atc.errors import AtcError, MissingParse
+from atc.run.folder import RunFolder
 from atc.server import process, settings
 from atc.server.batching import Batcher
 
@@ -87,6 +89,22 @@ def test_a_bad_request_is_told_its_fault(client, path, body, status, message):
     reply = client(path, body)
     assert reply.status == status
     assert re.search(message, reply.body["detail"])
+
+
+def test_rows_that_lack_a_needed_parse_are_told_so(finished, monkeypatch):
+    manifest = RunFolder(finished / "runs/recipe").manifest()
+    manifest.columns = manifest.columns.model_copy(update={"parse": "heads"})
+    monkeypatch.setattr(RunFolder, "manifest", lambda _: manifest)
+    monkeypatch.setattr("atc.data.texts.Texts.feature", mock.Mock(side_effect=MissingParse("spaCy")))
+    with served(Predictor(finished / "runs/recipe", "linear", workers=1)) as client:
+        for path in ("/predict", "/explain"):
+            reply = client(path, {"text": "a"})
+            assert (reply.status, '"heads"' in reply.body["detail"]) == (422, True)
+
+
+def test_a_variable_meant_for_other_servers_is_ignored(monkeypatch):
+    monkeypatch.setenv("WEB_CONCURRENCY", "auto")
+    assert process.make_server(None).config.workers == 1
 
 
 def test_any_text_is_answered(client):

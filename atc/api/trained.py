@@ -60,8 +60,7 @@ class Trained:
     def prediction(self, rows: Any, *, dialogue: bool = False) -> Prediction:
         """Probabilities and class numbers as arrays, in the order of the rows."""
         dataset = self._dataset(rows, dialogue)
-        found, order = self._predictor.predict(dataset.corpus), dataset.table_order
-        return Prediction(found.proba[order], found.predicted[order])
+        return self._predictor.predict(dataset.corpus)[dataset.table_order]
 
     def predict(self, rows: Any, precision: float | None = None, *, dialogue: bool = False) -> Any:
         """A label; a list of them for a joined column; a dict for several columns. None where it abstains."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from atc.data.heads import Heads, Probabilities
 from atc.data.texts import Corpus, FeatureSource, Texts, Window
-from atc.errors import AtcError
+from atc.errors import AtcError, MissingParse
 from atc.plugin.assets import Asset
 from atc.plugin.discovery import Registry, author_traceback
 from atc.plugin.features import Feature
@@ -19,7 +19,16 @@ from atc.plugin.state import load_state
 from atc.plugin.store import MemoryStore, state_folder
 from atc.run.folder import RunFolder
 from atc.run.jobs import FitReport, saved_models
-from atc.run.manifest import ModelRecord
+from atc.run.manifest import Manifest, ModelRecord
+
+
+class Unparsed(AtcError):
+    """Rows came without their parse column, and a model needs a parse that this machine cannot make."""
+
+
+def cause_of(error: Exception) -> str:
+    """Why a plugin failed. Only a fault in its code needs a traceback."""
+    return str(error) if isinstance(error, AtcError | OSError) else author_traceback(error)
 
 
 class Member:
@@ -29,14 +38,15 @@ class Member:
         self,
         folder: RunFolder,
         record: ModelRecord,
-        heads: Heads,
+        manifest: Manifest,
         registry: Registry,
         device: str,
         kept: dict[Any, Any],
     ) -> None:
         assert record.setup
         self.name, self.record = record.name, record
-        self._setup, self._heads, self._device, self._kept = record.setup, heads, device, kept
+        self._setup, self._heads, self._device, self._kept = record.setup, Heads(manifest.heads), device, kept
+        self._parse_column = manifest.columns.parse
         if record.setup.plugin not in registry.models:
             remedy = "Install its package, or in Python give its class in `plugins`."
             if record.plugin_file:
@@ -58,9 +68,20 @@ class Member:
     def blamed(self) -> Iterator[None]:
         try:
             yield
+        except MissingParse as missing:
+            raise self._without_recipe(missing) from None
         except Exception as error:
-            cause = error if isinstance(error, AtcError | OSError) else author_traceback(error)
-            raise AtcError(f"{self.name} cannot predict: {cause}") from None
+            raise AtcError(f"{self.name} cannot predict: {cause_of(error)}") from None
+
+    def _without_recipe(self, missing: MissingParse) -> AtcError:
+        """Its own remedy points to the recipe, which is of no help once the run is trained."""
+        cause = f"{self.name} cannot predict: {missing.cause}."
+        parser = "the extra `parse` and a spaCy model, or choose another model with --model."
+        if not (column := self._parse_column):
+            return AtcError(f"{cause}\nInstall {parser}")
+        return Unparsed(
+            f'{cause}\nGive the parse in a column "{column}" (to `atc explain`, with --parse), or install {parser}'
+        )
 
     @cached_property
     def models(self) -> list[Model]:

@@ -16,11 +16,11 @@ from atc.data.dataset import Dataset, Reading, build_dataset
 from atc.data.heads import Heads, Labels, Probabilities
 from atc.data.readers import read_table
 from atc.data.table import Table
-from atc.data.texts import Corpus, Texts
+from atc.data.texts import Corpus, Rows, Texts
 from atc.deploy.members import Member
 from atc.ensemble.decisions import Rule
 from atc.ensemble.trust import PRECISIONS
-from atc.errors import AtcError, MissingParse, suggest
+from atc.errors import AtcError, suggest
 from atc.plugin.discovery import Plugin, discover
 from atc.run import bundle
 from atc.run.folder import RunFolder
@@ -38,6 +38,9 @@ class Prediction:
 
     proba: Probabilities
     predicted: Labels
+
+    def __getitem__(self, rows: slice | Rows) -> "Prediction":
+        return Prediction(self.proba[rows], self.predicted[rows])
 
 
 class Predictor:
@@ -72,7 +75,7 @@ class Predictor:
         records = [*map(manifest.record, needed)]
         registry = discover(plugins, {r.setup.plugin for r in records if r.setup and not r.plugin_file})
         self.kept: dict[Any, Any] = {}
-        self.members = [Member(self.folder, record, self.heads, registry, device, self.kept) for record in records]
+        self.members = [Member(self.folder, record, manifest, registry, device, self.kept) for record in records]
         self._rule: Rule = (model != "stack" and manifest.record(model).scores) or manifest.ensemble
         self.threads = workers or default_workers()
         self._lock = threading.RLock()
@@ -134,20 +137,8 @@ class Predictor:
                 needs += [(member, texts, feature) for feature in member.features]
         for member, texts, feature in sorted(needs, key=lambda need: bool(need[2].reuses())):
             with member.blamed():
-                try:
-                    texts.feature(feature)
-                except MissingParse as missing:
-                    raise self._without_recipe(missing) from None
+                texts.feature(feature)
         return views
-
-    def _without_recipe(self, missing: MissingParse) -> AtcError:
-        """Its own remedy points to the recipe, which is of no help once the run is trained."""
-        column = self.manifest.columns.parse
-        given = f'Give the parse in a column "{column}" (to `atc explain`, with --parse), or install'
-        return AtcError(
-            f"{missing.cause}.\n{given if column else 'Install'} the extra `parse` and a spaCy model, "
-            "or choose another model with --model."
-        )
 
     def by_member(self, corpus: Corpus) -> dict[str, Probabilities]:
         views = zip(self.members, self.texts(corpus), strict=True)

@@ -25,14 +25,14 @@ def with_predictions(
 ) -> Output:
     """The table's own columns, then each label column's prediction and its probability."""
     heads, table, roles = predictor.heads, dataset.table, predictor.manifest.columns
-    predicted, probabilities = (prediction.predicted[dataset.table_order], prediction.proba[dataset.table_order])
-    cells, numbers = label_cells(heads, predicted), heads.confidence(probabilities, predicted)
+    found = prediction[dataset.table_order]
+    cells, numbers = label_cells(heads, found.predicted), heads.confidence(found.proba, found.predicted)
     answers = np.where(numbers >= np.array(cutoffs or 0), np.array(list(cells.values()), object).T, "")
     added = [f"predicted_{column}" for column in cells]
     added += [f"confidence_{column}" for column in cells] if len(cells) > 1 else ["confidence"]
     if proba:
         places = {f"proba_{c}_{name}": n for c, classes in class_columns(heads).items() for name, n in classes.items()}
-        added, numbers = [*added, *places], np.hstack([numbers, probabilities[:, list(places.values())]])
+        added, numbers = [*added, *places], np.hstack([numbers, found.proba[:, list(places.values())]])
     # A table that already has such a column keeps it.
     while set(added) & set(table.columns):
         added = [f"{name}_new" for name in added]

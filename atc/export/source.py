@@ -44,7 +44,7 @@ class Source:
         return bool(record.setup and record.setup.plugin in self.registry.models)
 
     def opened(self, folder: RunFolder, record: ModelRecord) -> Member:
-        return Member(folder, record, self.heads, self.registry, self.device, self.predictor.kept)
+        return Member(folder, record, self.manifest, self.registry, self.device, self.predictor.kept)
 
     def member(self, name: str) -> Member:
         if name not in self._members:

@@ -17,10 +17,11 @@ from atc.data.table import normal
 from atc.deploy.answers import Answers
 from atc.deploy.explanation import explain
 from atc.deploy.inputs import input_table
-from atc.deploy.predictor import Prediction, Predictor
+from atc.deploy.members import Unparsed
+from atc.deploy.predictor import Predictor
 from atc.errors import AtcError, suggest
 from atc.report import explanations
-from atc.report.sheet import printable
+from atc.report.sheet import printable_lines
 from atc.server import messages
 from atc.server.batching import Batcher
 from atc.server.guard import Guard, Refusal, json_response
@@ -57,17 +58,6 @@ def _bad_request() -> Iterator[None]:
         raise Refusal(422, str(error).replace("the request, line ", "the request, row ", 1)) from None
 
 
-@contextmanager
-def _model_failure() -> Iterator[None]:
-    """The cause may name the server's files, or quote a plugin's code, so it goes to the log."""
-    try:
-        yield
-    except Exception as error:
-        cause = str(error) if isinstance(error, AtcError) else traceback.format_exc()
-        logging.getLogger("uvicorn.error").error("\n".join(map(printable, cause.split("\n"))))
-        raise Refusal(500, "The model failed on this request. The server's log has the cause.") from None
-
-
 def _only(**given: Any) -> Any:
     if len(found := [value for value in given.values() if value is not None]) != 1:
         raise Refusal(422, f"Give exactly one of {', '.join(given)}.")
@@ -81,6 +71,18 @@ class Endpoints:
         self._roles = dict.fromkeys(self._columns.text, "text")
         self._roles |= {column: role for role in _ROLES if (column := getattr(self._columns, role))}
         self._spelled = {normal(column): column for column in self._roles}
+
+    @contextmanager
+    def _model_failure(self) -> Iterator[None]:
+        """The cause may name the server's files, or quote a plugin's code, so it goes to the log."""
+        try:
+            yield
+        except Unparsed:
+            raise Refusal(422, f'This server has no parser, so each row needs "{self._columns.parse}".') from None
+        except Exception as error:
+            cause = str(error) if isinstance(error, AtcError) else traceback.format_exc()
+            logging.getLogger("uvicorn.error").error(printable_lines(cause))
+            raise Refusal(500, "The model failed on this request. The server's log has the cause.") from None
 
     def _row(self, number: int, row: str | messages.Row) -> messages.Row:
         """Its cells that the model reads. Other rows having a text must not hide that this one lacks it."""
@@ -111,9 +113,8 @@ class Endpoints:
         with _bad_request():
             cutoffs = None if request.precision is None else self._predictor.cutoffs(request.precision)
             dataset = self._dataset(rows, request.dialogue)
-        with _model_failure():
-            found, order = await self._batcher.predict(dataset.corpus), dataset.table_order
-        found, answers = Prediction(found.proba[order], found.predicted[order]), self._answers
+        with self._model_failure():
+            found, answers = (await self._batcher.predict(dataset.corpus))[dataset.table_order], self._answers
         columns = {"label": answers.labels(found, cutoffs), "confidence": answers.confidences(found)}
         if request.proba:
             columns["proba"] = answers.probabilities(found)
@@ -126,7 +127,7 @@ class Endpoints:
             corpus = self._dataset([_only(text=request.text, row=request.row)]).corpus
         if sum(map(len, (*corpus.text, *(corpus.second or ()), *(corpus.speaker or ())))) > EXPLAINED_CHARACTERS:
             raise Refusal(413, f"The text is over the limit of {EXPLAINED_CHARACTERS:,} characters for explaining.")
-        with _model_failure():
+        with self._model_failure():
             found, heads = await self._batcher.alone(lambda: explain(self._predictor, corpus)), self._predictor.heads
         with _bad_request():
             shown = explanations.shown_heads(heads, found, request.head)

@@ -64,4 +64,4 @@ class Batcher:
             return
         for job, (start, stop) in zip(batch, pairwise(accumulate(map(len, corpora), initial=0)), strict=True):
             if not job.answer.cancelled():
-                job.answer.set_result(Prediction(found.proba[start:stop], found.predicted[start:stop]))
+                job.answer.set_result(found[start:stop])

@@ -66,6 +66,8 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
     """It logs no requests, and believes no header about their origin."""
     config = uvicorn.Config(
         app,
+        # Else WEB_CONCURRENCY is read, which hosts set for servers of several processes.
+        workers=1,
         ws="none",
         lifespan="off",
         log_level="warning",

@@ -99,6 +99,12 @@ def test_a_submission_a_workbook_and_abstaining_span_batches(finished, project, 
     assert f"Answered {sum(row[6] is not None for row in rows)} of {len(rows)} rows" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("option", [{"proba": True}, {"precision": 95}])
+def test_a_submission_refuses_what_it_has_no_place_for(finished, option):
+    with pytest.raises(AtcError, match=f"leave out --{next(iter(option))}"):
+        predict(finished / "runs/recipe", finished / "test.csv", submission=True, **option)
+
+
 def test_a_late_fault_leaves_the_old_output_and_no_other_file(finished, project):
     project.table("new.csv", [*project.test, ["999", "99", "soon", "A", "hello", "0"]])
     (project / "out.csv").write_text("old")

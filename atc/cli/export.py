@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from atc.cli import options
+from atc.cli.termination import exit_on_sigterm
 from atc.errors import AtcError
 
 
@@ -43,11 +44,14 @@ def export(
 
     limits, lesson = Limits.parse(max_latency, max_size), None
     if distill or student or onnx:
+        if not prune:
+            raise AtcError("A student has no members to keep, so leave out --no-prune.")
         params = {key: value for setting in settings or () for key, value in parse_setting(setting).items()}
         lesson = Lesson(student or ("encoder" if onnx else "ngram"), params, unlabelled or (), onnx)
     elif unlabelled or settings:
         raise AtcError(f"{'--unlabelled' if unlabelled else '--set'} is for a student, so add --distill.")
     source = Source(run, plugins or (), workers, device)
+    exit_on_sigterm()
     with Progress() as progress, relayed(progress):
         costs = exporter.export(source, output, limits, lesson, test, progress.note, prune=prune)
         # The notes say what the figures stand for, and JSON has no place for them.

@@ -1,5 +1,4 @@
 import gc
-import signal
 import sys
 from collections.abc import Generator
 from contextlib import closing
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from atc.cli import options
+from atc.cli.termination import exit_on_sigterm
 from atc.errors import AtcError
 
 if TYPE_CHECKING:
@@ -47,11 +47,12 @@ def predict(
 
     if submission and precision is not None:
         raise AtcError("A submission answers every row, so leave out --precision.")
+    if submission and proba:
+        raise AtcError("A submission holds ids and labels only, so leave out --proba.")
     predictor = Predictor(run, model, plugins or (), workers, device)
     check_output(output, predictor.folder, Path("/dev/stdin") if table == STDIN else table)
     cutoffs = None if precision is None else predictor.cutoffs(precision)
-    # An exit, unlike the signal's own effect, removes the unfinished file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    exit_on_sigterm()
     # Rows hold no cycles, and searching them for some after every 700 takes a third of the time.
     gc.set_threshold(_OBJECTS_A_COLLECTION)
     with streamed(table, predictor.manifest.columns, member=member, sheet=sheet, encoding=encoding) as stream:

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,7 +24,9 @@ from atc.export.selection import best_fitting, pruned
 from atc.plugin.state import folder_bytes
 from atc.report.runs import Run
 from atc.run import bundle
+from atc_plugins.students import hashing
 from atc_plugins.students.hashing import NGrams
+from atc_plugins.students.ngram import NGramStudent
 
 
 @pytest.fixture(autouse=True)
@@ -125,6 +128,7 @@ def test_the_command_states_the_cost_and_its_bundle_serves_the_other_commands(fi
     for command in (["leaderboard", "out"], ["report", "out"], ["cache", "out"], ["export", "out", "-o", "again"]):
         assert "is a bundle" in project.refusal(*command)
     assert "add --distill" in project.refusal("export", run, "-o", "other", "--unlabelled", "test.csv")
+    assert "leave out --no-prune" in project.refusal("export", run, "-o", "other", "--distill", "--no-prune")
 
     script = (
         "import atc, sys; atc.load('out').predict(dict(line='很 great', scene=1, turn=1, who='A')); print(*sys.modules)"
@@ -186,6 +190,15 @@ def test_a_refused_export_leaves_nothing_and_loses_nothing(talks, tmp_path, monk
         with pytest.raises(atc.AtcError, match=message):
             exported(talks, tmp_path / out, **options)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+def test_an_export_that_is_terminated_leaves_nothing(finished, project):
+    project.plugin("mine", "    def teach(self, texts, targets):\n        os.kill(os.getpid(), signal.SIGTERM)")
+    (project / "mine.py").write_text((project / "mine.py").read_text().replace("atc.Model", "atc.Student"))
+    options = ("--student", "mine", "--plugin", "mine.py")
+    project.atc("export", finished / "runs/recipe", "-o", "bundles/out", *options, status=143)
+    assert not any((project / "bundles").iterdir())
 
 
 def test_limits_need_their_units():
@@ -270,6 +283,16 @@ def test_a_student_learns_from_its_teacher_and_never_from_the_rows_that_score_it
     assert weights(project / "confused") != weights(project / "floor")
 
 
+@pytest.mark.parametrize(("metric", "trainings"), [("accuracy", 1), ("auc", 1), ("f1", 4)])
+def test_a_student_is_rehearsed_only_for_a_metric_that_gains_by_a_threshold(talks, tmp_path, metric, trainings):
+    manifest = json.loads((talks / "run.json").read_bytes())
+    (talks / "run.json").write_text(json.dumps(manifest | {"metric": metric}))
+    with mock.patch.object(NGramStudent, "teach", autospec=True, side_effect=NGramStudent.teach) as teach:
+        exported(talks, tmp_path / "out", "ngram", settings={"epochs": 1}, test=talks / "test.csv")
+    assert teach.call_count == trainings
+    assert (Predictor(tmp_path / "out").manifest.ensemble.thresholds == [0.5]) == (trainings == 1)
+
+
 def test_training_rows_score_nothing(talks, project):
     project.table("seen.csv", dialogues(24, 0))
     with pytest.raises(atc.AtcError, match="not also a training row"):
@@ -343,7 +366,22 @@ def test_hashed_ngrams_are_those_of_each_string_alone(longest, monkeypatch):
     assert NGrams.fitted(["a"], longest, 10).matrix(["", "a"]).shape[0] == 2
 
 
+@pytest.mark.parametrize("longest", [2, 4])
+def test_a_long_text_is_hashed_in_pieces_that_add_up_to_the_whole(longest, monkeypatch):
+    random = np.random.default_rng(0)
+    strings = ["".join(random.choice([*"abé Z,好天😀"], size)) for size in (9, 3001, 0, 40_000, 1000, 1001, 12)]
+    whole = NGrams.fitted(strings, longest, 10**6)
+    expected = whole.matrix(strings).toarray()
+    monkeypatch.setattr(hashing, "_LONG_CHARACTERS", 1000)
+    with mock.patch.object(hashing, "_slots", side_effect=hashing._slots) as hashed:
+        pieces = NGrams.fitted(strings, longest, 10**6)
+        assert np.allclose(pieces.matrix(strings).toarray(), expected, rtol=1e-3)
+    assert np.array_equal(pieces.slots, whole.slots)
+    assert max(len(string) for call in hashed.call_args_list for string in call.args[0]) < 2000
+
+
 def test_an_encoder_student_stands_alone_and_its_onnx_graph_agrees_with_it(talks, tmp_path):
+    import onnx
     import onnxruntime
     from tokenizers import Tokenizer
 
@@ -354,6 +392,7 @@ def test_an_encoder_student_stands_alone_and_its_onnx_graph_agrees_with_it(talks
     predictor, corpus = on_test_rows(out, talks)
     assert not any(str(tmp_path).encode() in (out / name).read_bytes() for name in bundle.files(out))
     assert b"site-packages" not in (out / "onnx/model.onnx").read_bytes()
+    assert {entry.domain: entry.version for entry in onnx.load(out / "onnx/model.onnx").opset_import} == {"": 20}
     [texts], expected = predictor.texts(corpus), predictor.predict(corpus)
     encoded = Tokenizer.from_file(str(out / "onnx/tokenizer.json")).encode_batch(texts.pairs())
     inputs = {

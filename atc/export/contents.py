@@ -72,7 +72,10 @@ class Contents:
         return whole
 
     def size(self) -> int:
-        sizes = [*(path.stat().st_size for path in self.copied.values()), *map(len, self.written.values())]
+        sizes = [
+            *(path.stat().st_size for path in self.copied.values()),
+            *(len(t.encode()) for t in self.written.values()),
+        ]
         return sum(sizes) + _ENTRY_BYTES * len(sizes) + sum(asset.size() for asset in self.assets)
 
     def write(self, folder: Path) -> None:

@@ -1,6 +1,5 @@
 """Teach one small student the stack's out-of-fold probabilities."""
 
-import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from atc.data.duplicates import contents
 from atc.data.heads import Probabilities
 from atc.data.texts import Corpus, Rows, Texts, Window
+from atc.deploy.members import cause_of
 from atc.ensemble.blend import Blend
 from atc.ensemble.decisions import Rule
 from atc.ensemble.stack import INNER_FOLDS, Ensemble
@@ -21,15 +21,14 @@ from atc.export.contents import Contents
 from atc.export.onnx_graph import FOLDER, require_onnx, write_onnx
 from atc.export.source import Source
 from atc.export.speed import sample
-from atc.plugin.discovery import author_traceback
 from atc.plugin.model import checked_predict
 from atc.plugin.settling import settled_params
 from atc.plugin.source import digest
-from atc.plugin.state import PARTIAL
 from atc.plugin.store import FeatureStore
 from atc.plugin.student import Student, certain
 from atc.recipe.schema import MAX_WINDOW
 from atc.run import bundle
+from atc.run.files import keep_file, stored_name
 from atc.run.folder import RunFolder
 from atc.run.jobs import FitReport
 from atc.run.manifest import ModelRecord, Setup
@@ -66,8 +65,9 @@ class Distillation:
         settings = dict(lesson.settings)
         self._window = self._chosen_window(settings)
         for name in kind.Params.file_fields():
-            if isinstance(value := settings.get(name), str) and value and Path(value).expanduser().exists():
-                settings[name] = self._stored(Path(value).expanduser().resolve())
+            if isinstance(value := settings.get(name), str) and value and (path := Path(value).expanduser()).exists():
+                settings[name] = stored_name(path)
+                keep_file(path, self._scratch / settings[name])
         self._params = settled_params(kind, settings, source.manifest.language, self._scratch)
         self._unlabelled = [source.predictor.read(path).corpus for path in lesson.unlabelled]
         self.notes: list[str] = []
@@ -84,16 +84,6 @@ class Distillation:
                 raise AtcError(f"{side} is {turns}, but this run allows a whole number of turns from 0 to {most}.")
             sides.append(turns)
         return Window(*sides)
-
-    def _stored(self, path: Path) -> str:
-        """Copied as a run would copy it, so that the bundle names no path of this machine."""
-        copy = self._scratch / (name := f"files/{digest(str(path))}/{path.name}")
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            shutil.copytree(path, copy, ignore=shutil.ignore_patterns(".git", f"{PARTIAL}*"), dirs_exist_ok=True)
-        else:
-            shutil.copyfile(path, copy)
-        return name
 
     def _labels(self) -> Probabilities:
         """For every row of the training corpus."""
@@ -145,8 +135,7 @@ class Distillation:
         try:
             student.teach(texts[chosen], targets[chosen])
         except Exception as error:
-            cause = error if isinstance(error, AtcError | OSError) else author_traceback(error)
-            raise AtcError(f"{self.kind.name} cannot be trained: {cause}") from None
+            raise AtcError(f"{self.kind.name} cannot be trained: {cause_of(error)}") from None
         return student
 
     def _rehearsed(self, texts: Texts, targets: Probabilities, purpose: str) -> tuple[NDArray[np.bool_], Probabilities]:
@@ -164,9 +153,12 @@ class Distillation:
 
     def _rule(self, texts: Texts, targets: Probabilities) -> Rule:
         judge, oof = self._source.judge, self._source.run.results.oof
-        sizes = {head.size for head in oof.truth.heads}
-        if not (judge.metric.of_confusions and (2 in sizes or (judge.class_biases and judge.metric.wants_biases))):
-            return judge.pick(oof.truth, oof.proba["stack"])
+        heads, metric = oof.truth.heads, judge.metric
+        movable = any(head.size == 2 for head in heads) or (judge.class_biases and metric.wants_biases)
+        # The likeliest class is the best answer for accuracy, and the teacher's probabilities are calibrated.
+        if metric.name == "accuracy" or not (metric.of_confusions and movable):
+            teachers = judge.pick(oof.truth, oof.proba["stack"], rough=True)
+            return Rule.neutral(heads).model_copy(update={"never_empty": teachers.never_empty})
         held, proba = self._rehearsed(texts, targets, "to choose thresholds")
         return judge.pick(oof.truth[held], proba)
 

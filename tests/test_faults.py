@@ -27,6 +27,21 @@ READING = """
         assert Path(self.params.words).read_text() == "words"
         self.learn(texts, labels)
 """
+WAITING = """
+    def fit(self, texts, labels, dev):
+        if not Path("an hour later").exists():
+            Path(f"hanging {os.getpid()}").touch()
+            while not Path("an hour later").exists():
+                time.sleep(0.01)
+            time.sleep(0.6)
+        self.learn(texts, labels)
+"""
+LATER = """
+import os, time
+monotonic = time.monotonic
+time.monotonic = lambda: monotonic() + 3600 * os.path.exists("an hour later")
+import atc.__main__
+"""
 
 
 def halve(file):
@@ -63,6 +78,23 @@ def test_no_process_outlives_a_run(project, how):
         run.kill()
     assert run.wait(60) == (130 if how == "ctrl-c" else -signal.SIGKILL)
     wait_for(lambda: all(map(has_ended, family)))
+
+
+def test_ctrl_z_suspends_the_jobs_and_their_timeout_until_fg(project):
+    project.plugin("waiting", WAITING)
+    project.recipe(plugins=["waiting.py"], models=["waiting"], job_timeout="60s")
+    (project / "later.py").write_text(LATER)
+    command = [sys.executable, "later.py", "run", "recipe.yaml", "--workers", "1"]
+    run = subprocess.Popen(command, cwd=project.path, process_group=0)
+    try:
+        [worker] = map(psutil.Process, project.hanging())
+        os.killpg(run.pid, signal.SIGTSTP)
+        wait_for(lambda: {worker.status(), psutil.Process(run.pid).status()} == {psutil.STATUS_STOPPED})
+        (project / "an hour later").touch()
+        os.killpg(run.pid, signal.SIGCONT)
+        assert run.wait(60) == 0
+    finally:
+        run.kill()
 
 
 def test_without_forks_workers_give_the_same_result_and_a_crash_is_its_own(project, monkeypatch):

@@ -101,8 +101,8 @@ def test_a_job_that_loses_every_host_it_meets_fails_before_it_has_met_them_all()
 
 
 def test_the_time_shown_follows_the_first_folds_pace_before_that_fold_ends(monkeypatch):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(status, "time", clock)
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(status.clock, "now", lambda: clock.now)
     track = status.Track(left={"folds": 4 * 400.0})
     with track.job("folds", 400, 1) as progress:
         for clock.now, activity, share in ((0, "", 0), (10, "training", 0), (48, "training", 0.2)):

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 def begin(cluster: str | None) -> float:
     """Let the workers' imports run beside this process's own, and return when it started."""
-    from atc.run.forks import worker_server
+    from atc.run import clock, forks
 
     if not cluster:
-        worker_server()
+        forks.worker_server()
     # So far the process has only imported modules, so its processor time is about its age.
-    return time.monotonic() - time.process_time()
+    return clock.now() - time.process_time()
 
 
 @contextmanager

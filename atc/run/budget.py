@@ -5,7 +5,6 @@ tuning, and then to the models that their `share` kept out. Each step leaves a r
 """
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from pydantic import BaseModel
 from atc.errors import Skip
 from atc.plugin.source import digest
 from atc.plugin.state import write_file
+from atc.run import clock
 from atc.run.entries import Entry
 from atc.run.pool import JobFailed, together
 from atc.run.quotes import Quote
@@ -120,7 +120,7 @@ class Scheduler:
         if self._downloading:
             return self.budget
         reserve = self.scoring[0] + self.scoring[1] * self._count(self._is_in)
-        return self.started + share * self.budget - time.monotonic() - reserve
+        return self.started + share * self.budget - clock.now() - reserve
 
     @property
     def _available(self) -> float:
@@ -227,12 +227,12 @@ class Scheduler:
             await self._start(quote, Choice(size=choice.size, trials=min(trials, size.trials), budget=self.budget))
 
     async def _start(self, quote: Quote, choice: Choice) -> None:
-        entry, before = quote.entry, time.monotonic()
+        entry, before = quote.entry, clock.now()
         key = self._keys[entry.name]
         self._downloading = True
         try:
             if await quote.dispatcher.fetch(quote.setup):
-                self.started += time.monotonic() - before
+                self.started += clock.now() - before
         finally:
             self._downloading = False
         self._prices.pop(key, None)

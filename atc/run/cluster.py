@@ -3,7 +3,6 @@
 import asyncio
 import importlib.metadata
 import logging
-import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -18,7 +17,7 @@ from distributed.utils import silence_logging_cmgr
 
 from atc.errors import AtcError
 from atc.plugin.state import PARTIAL
-from atc.run import remote
+from atc.run import clock, remote
 from atc.run.checkup import Checkup, Unfit
 from atc.run.machine import Answer, Needs, Progress
 from atc.run.pool import Host, Pool, together
@@ -88,7 +87,7 @@ class _Cluster:
 
     async def _watch(self, first: "asyncio.Future[list[_Member]]") -> None:
         """Follow the scheduler's list of workers. `first` gets those that `open` is to check."""
-        staffed, waiting = time.monotonic(), False
+        staffed, waiting = clock.now(), False
         while True:
             if (threads := await self._threads()) is None:
                 cause = "The cluster's scheduler is gone"
@@ -101,11 +100,11 @@ class _Cluster:
             elif new:
                 first.set_result(new)
             if any(member.joined for member in self._members.values()) or new:
-                staffed, waiting = time.monotonic(), False
-            elif time.monotonic() - staffed > self._timeout:
+                staffed, waiting = clock.now(), False
+            elif clock.now() - staffed > self._timeout:
                 cause = f"The cluster had no worker for job_timeout ({self._timeout:g} s)"
                 break
-            elif not waiting and time.monotonic() - staffed > 1:
+            elif not waiting and clock.now() - staffed > 1:
                 self._note("Waiting for a worker to join the cluster.")
                 waiting = True
             await asyncio.sleep(_POLL_SECONDS)

@@ -92,6 +92,13 @@ def fork(server: socket.socket, streams: Sequence[int], folder: Path, environmen
     return lifeline
 
 
+def signal_all(server: socket.socket | None, number: int) -> None:
+    """Signal a server's processes, and all that they started. Requests keep their order, as signals would not."""
+    if server:
+        with suppress(OSError):
+            server.send(b"%d" % number)
+
+
 def _umask() -> int | None:
     """`os.umask` cannot tell it without changing it for every thread."""
     with suppress(OSError):
@@ -101,7 +108,7 @@ def _umask() -> int | None:
 
 
 def serve(requests: socket.socket, main: Callable[[], object]) -> None:
-    """Answer `fork` until nobody can ask any more."""
+    """Answer `fork` and `signal_all` until nobody can ask any more."""
     children: dict[int, int] = {}
     events = select.poll()
     events.register(requests, select.POLLIN)
@@ -122,6 +129,10 @@ def serve(requests: socket.socket, main: Callable[[], object]) -> None:
                 for lifeline, child in children.items():
                     _end(lifeline, child)
                 return
+            if not descriptors:
+                for child in children.values():
+                    _signal(child, int(message))
+                continue
             *streams, lifeline = descriptors
             if not (child := os.fork()):
                 requests.close()
@@ -169,9 +180,13 @@ def _become(
         os._exit(1)
 
 
-def _end(lifeline: int, child: int) -> None:
+def _signal(child: int, number: int) -> None:
     with suppress(ProcessLookupError):
-        os.killpg(child, signal.SIGKILL)
+        os.killpg(child, number)
+
+
+def _end(lifeline: int, child: int) -> None:
+    _signal(child, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     with suppress(OSError):
         os.write(lifeline, str(status).encode())

@@ -1,7 +1,6 @@
 """Run a recipe: check it, train its models, and publish the result."""
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractAsyncContextManager, suppress
@@ -19,7 +18,7 @@ from atc.plugin.seals import sealed
 from atc.plugin.source import digest
 from atc.plugin.state import save_state, write_file
 from atc.recipe.load import LoadedRecipe
-from atc.run import forks
+from atc.run import clock, forks
 from atc.run.brief import Brief, make_brief
 from atc.run.budget import Scheduler
 from atc.run.checkup import Checkup
@@ -46,7 +45,7 @@ class Options:
     plugins: Sequence[Plugin] = ()
     workers: int | None = None
     device: str = "auto"
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=clock.now)
     keep: Callable[[Brief], dict[str, str]] | None = None
     cluster: str | None = None
 
@@ -58,9 +57,12 @@ class Stopped(KeyboardInterrupt):
 def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watcher: Watcher) -> Manifest:
     if options.cluster:
         require_extra("cluster", "distributed")
-    else:
-        # The workers import while the tables are read.
-        forks.worker_server()
+    # The workers import while the tables are read.
+    with clock.suspendable(None if options.cluster else forks.worker_server()):
+        return _run(loaded, folder, options, watcher)
+
+
+def _run(loaded: LoadedRecipe, folder: RunFolder, options: Options, watcher: Watcher) -> Manifest:
     brief = make_brief(loaded, options.models, options.plugins, options.data_dir, watcher)
     recipe = loaded.recipe
     # On one thread, the stack's sums come out the same on any number of cores.
@@ -90,6 +92,7 @@ def run_recipe(loaded: LoadedRecipe, folder: RunFolder, options: Options, watche
 def _run_aside(work: Coroutine[Any, Any, None]) -> None:
     """Run on a thread of its own, since a notebook's thread already has an event loop."""
     loop = asyncio.new_event_loop()
+    loop.time = clock.now  # type: ignore[method-assign]
     task = loop.create_task(work)
     with ThreadPoolExecutor(1) as thread:
         ended = thread.submit(loop.run_until_complete, task)

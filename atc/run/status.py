@@ -1,13 +1,14 @@
 """How far a run has got, and how long it will take."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from pydantic import BaseModel
+
+from atc.run import clock
 
 _TELLING_SHARE = 0.05
 
@@ -48,7 +49,7 @@ class _Running:
 
     @property
     def spent(self) -> float:
-        return (time.monotonic() - self.started) * self.cores
+        return (clock.now() - self.started) * self.cores
 
     @property
     def foreseen(self) -> float | None:
@@ -56,7 +57,7 @@ class _Running:
         began, share = self.first
         if self.stage != "folds" or self.share - share < _TELLING_SHARE:
             return None
-        return self.spent + (time.monotonic() - began) * self.cores * (1 - self.share) / (self.share - share)
+        return self.spent + (clock.now() - began) * self.cores * (1 - self.share) / (self.share - share)
 
 
 @dataclass
@@ -76,14 +77,14 @@ class Track:
     @contextmanager
     def job(self, stage: str, cost: float, cores: int) -> Iterator[Callable[[str, float], None]]:
         """Account for one job. Yields the callback that the pool calls when the job starts and advances."""
-        job = _Running(stage, cost, cores, time.monotonic())
+        job = _Running(stage, cost, cores, clock.now())
 
         def progress(activity: str, share: float) -> None:
             if job not in self._running:
-                job.started = time.monotonic()
+                job.started = clock.now()
                 self._running.append(job)
             if activity != job.activity or share < job.share:
-                job.first = (time.monotonic(), share)
+                job.first = (clock.now(), share)
             job.activity, job.share = activity, share
 
         try:
@@ -129,7 +130,7 @@ async def watching(
     def status() -> Status:
         return Status(
             activities=[track.activity(name) for name, track in tracks.items()],
-            elapsed=time.monotonic() - started,
+            elapsed=clock.now() - started,
             remaining=sum(track.outlook for track in tracks.values()) / workers() or None,
         )
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import count, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +55,11 @@ folds: 3
 tuning: {trials: 3, folds: 2}
 """
 MODELS = ("--models", "linear,naive_bayes,prior")
-LONGEST_WAIT = 0.1
+STAGES = ("before the first fit", "tuning", "fitting folds", "predicting", "stacking", "saving", "after saving")
+# What ends each stage from tuning to saving: a folder that has all its parts, or a name that appears.
+COUNTED, MARKS = ("trials", "fits", "tests"), ("results", "run.json")
+POLL_SECONDS = 0.002
+ATTEMPTS = 3
 
 
 class Outcome(NamedTuple):
@@ -76,58 +81,67 @@ def result(run):
     return manifest, {file.relative_to(run): file.read_bytes() for file in files}
 
 
-def stage(run, everything):
-    done = fits(run)
-    if (run / "run.json").exists():
-        return "after saving"
-    if done == everything:
-        return "predicting or stacking"
-    return "fitting folds" if any(run.glob("fits/*")) else "tuning" if done else "before the first fit"
-
-
 def stored(run):
-    """How many features, fits, predictions and other parts the folder holds."""
-    return sum(1 for _ in run.glob("*/[!.]*"))
+    """How many finished parts of each kind the folder holds."""
+    parts = Counter({kind: sum(1 for _ in run.glob(f"{kind}/[!.]*")) for kind in COUNTED})
+    return parts + Counter(name for name in MARKS if (run / name).exists())
+
+
+def stage(parts, whole):
+    """The number of the first stage that has work left. Models overlap, so later ones may have begun."""
+    ended = [parts.total() > 0, *(parts[kind] == whole[kind] for kind in (*COUNTED, *MARKS))]
+    return [*ended, False].index(False)
 
 
 def kill_and_resume(folder, start, seeds, options=()):
-    """`start` begins an atc command in `folder`. Each seed draws a moment: some stored parts, and then a short wait.
+    """`start` begins an atc command in `folder`. Seeds take the stages in turn, and each draws a moment within its own.
 
-    The clock alone would put the moments elsewhere whenever the machine's load changes.
+    Moments drawn over the whole run would all but miss the short stages at its end.
     """
     run, log = folder / "run", folder / "fitted.log"
     command = ("run", "recipe.yaml", "--out", "run", *options)
 
-    def finish():
-        log.write_text("")
-        process = start(*command)
-        printed = process.communicate()
-        return [f"failed: {printed[1]}"] * bool(process.returncode)
+    def watched(process):
+        while process.poll() is None:
+            yield stored(run)
+            time.sleep(POLL_SECONDS)
 
-    def killed(draw):
+    def failure(process):
+        printed = process.communicate()
+        return [f"failed: {printed[1]}"] * (process.returncode not in (0, -signal.SIGKILL))
+
+    def killed(wanted, wait):
         """False if the run ended first."""
         shutil.rmtree(run, ignore_errors=True)
-        process, wanted = start(*command), draw.randint(0, parts)
-        while stored(run) < wanted and process.poll() is None:
-            time.sleep(0.02)
-        time.sleep(draw.uniform(0, LONGEST_WAIT))
+        process = start(*command)
+        if any(stage(parts, whole) >= wanted for parts in watched(process)):
+            time.sleep(wait)
         if process.poll() is None:
             process.send_signal(signal.SIGKILL)
-        printed = process.communicate()
-        assert process.returncode in (0, -signal.SIGKILL), printed
+        assert not (faults := failure(process)), faults
         return bool(process.returncode)
 
-    assert not (faults := finish()), faults
-    expected, everything, parts = result(run), fits(run), stored(run)
-    assert set(log.read_text().split()) == everything
-    for draw in map(random.Random, seeds):
-        while not killed(draw):
-            pass
-        reached, kept = stage(run, everything), fits(run)
-        faults = finish() or ["another result"] * (result(run) != expected)
+    process = start(*command)
+    timeline = [(time.monotonic(), parts) for parts in watched(process)]
+    assert not (faults := failure(process)), faults
+    expected, whole, seconds = result(run), stored(run), Counter()
+    assert set(log.read_text().split()) == fits(run)
+    for (began, parts), (ended, _) in pairwise(timeline):
+        seconds[stage(parts, whole)] += ended - began
+    for seed in seeds:
+        wanted = seed % len(STAGES)
+        wait = random.Random(seed).uniform(0, seconds[wanted])
+        # No two runs keep the same pace, so a kill that came too late is tried again sooner.
+        for attempt in count(1):
+            if killed(wanted, wait) and ((reached := stage(stored(run), whole)) == wanted or attempt >= ATTEMPTS):
+                break
+            wait, wanted = wait / 2, wanted - (attempt > ATTEMPTS)
+        kept = fits(run)
+        log.write_text("")
+        faults = failure(start(*command)) or ["another result"] * (result(run) != expected)
         faults += [f"{name} was fitted again" for name in kept & set(log.read_text().split())]
         faults += [f"{path.name} was left" for path in run.rglob(".partial-*")]
-        yield Outcome(reached, len(kept), faults)
+        yield Outcome(STAGES[reached], len(kept), faults)
 
 
 def main():

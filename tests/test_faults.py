@@ -59,7 +59,7 @@ def test_runs_killed_at_random_moments_resume_to_the_uninterrupted_result(projec
     kills = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks/kills.py"))
     project.recipe(plugins=["logged.py"], models=["prior", "linear"], tuning={"trials": 2, "folds": 1})
     (project / "logged.py").write_text(kills["PLUGIN"])
-    outcomes = list(kills["kill_and_resume"](project.path, project.background, seeds=(0, 1)))
+    outcomes = list(kills["kill_and_resume"](project.path, project.background, seeds=(1, 4)))
     assert [outcome.faults for outcome in outcomes] == [[]] * 2
 
 

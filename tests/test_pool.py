@@ -100,6 +100,17 @@ def test_a_job_that_loses_every_host_it_meets_fails_before_it_has_met_them_all()
     asyncio.run(main())
 
 
+@pytest.mark.parametrize(
+    ("quota", "cores"), [("max 100000", 64), ("150000 100000", 2), ("20000 100000", 1), (None, 64)]
+)
+def test_a_container_gets_no_more_workers_than_its_quota_of_cores(monkeypatch, tmp_path, quota, cores):
+    monkeypatch.setattr(pool.os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(pool, "_QUOTA", tmp_path / "cpu.max")
+    if quota:
+        (tmp_path / "cpu.max").write_text(f"{quota}\n")
+    assert pool.core_count() == cores
+
+
 def test_the_time_shown_follows_the_first_folds_pace_before_that_fold_ends(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(status.clock, "now", lambda: clock.now)

@@ -3,10 +3,12 @@
 import asyncio
 import bisect
 import errno
+import math
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from atc.errors import AtcError, Skip
@@ -20,6 +22,8 @@ _LOOP_TURNS = 50
 _ATTEMPTS = 3
 # How long a job waits for all the cores that it asked for, before over half of them will do.
 PATIENCE_SECONDS = 2.0
+# A container sees all its host's cores, and finds here the microseconds that it may use of each period, or "max".
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 class JobFailed(AtcError):
@@ -32,8 +36,11 @@ class JobFailed(AtcError):
 
 
 def core_count() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return usable or 1
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        allowed, period = map(int, _QUOTA.read_text().split())
+        return min(usable, math.ceil(allowed / period))
+    return usable
 
 
 def default_workers() -> int:

@@ -202,8 +202,10 @@ class Scheduler:
                 quote = await self._quote(size, timed=self._available > 0 and not (first and not entry.smaller))
                 self._prices[key] = quote.seconds
                 if quote.seconds <= min(most, self._available) or (first and size is entry.sizes[-1]):
-                    cheap = self._ample or quote.tuning_seconds(size.trials) <= _CHEAP_SHARE * self._available
-                    await self._start(quote, Choice(size=number, trials=size.trials * cheap, budget=self.budget))
+                    cheap = quote.tuning_seconds(size.trials) <= _CHEAP_SHARE * self._available
+                    # No deadline stops the first model, so a guess at its cost is not enough.
+                    tuned = cheap and entry.model.defines("cost") if first else cheap or self._ample
+                    await self._start(quote, Choice(size=number, trials=size.trials * tuned, budget=self.budget))
                     return
             except Skip as skip:
                 self._prices.pop(key, None)

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 import atc
 from atc.plugin import check
 from atc.plugin.discovery import discover
+from atc.plugin.source import code_digest, neighbours
 from atc.plugin.state import load_state, save_state
 
 FIT = "    def fit(self, texts, labels, dev):\n        "
@@ -49,7 +50,10 @@ def checked(project, body):
 
 
 def test_a_sound_plugin_passes_every_check(project):
-    assert checked(project, "") == dict.fromkeys(BROKEN)
+    body = (
+        "    class Params(atc.Params):\n        smoothing: float = 1\n        ignored: frozenset[str] = frozenset('a')"
+    )
+    assert checked(project, body) == dict.fromkeys(BROKEN)
 
 
 @pytest.mark.parametrize("title", BROKEN)
@@ -133,6 +137,25 @@ def test_a_faulty_metric_is_found_before_training(project, score):
     for command in (["run", "recipe.yaml"], ["plugin", "check", "bad.py"]):
         assert "counts[..., true, predicted]" in project.atc(*command, status=2).stderr
     assert not (project / "runs").exists()
+
+
+def test_a_plugin_that_is_edited_while_python_runs_is_read_again(project):
+    project.plugin("mine")
+    code_digest(discover([project / "mine.py"]).model("mine"))
+    project.plugin("mine", "    def later(self):\n        import beside")
+    (project / "beside.py").write_text("not yet Python")
+    assert neighbours(project / "mine.py") == {"beside.py": project / "beside.py"}
+
+
+def test_a_part_of_an_allocated_array_is_saved_as_that_part(tmp_path):
+    allocated = np.lib.format.open_memmap(tmp_path.resolve() / "large.npy", "w+", np.int64, (4,))
+    allocated[:] = range(4)
+    save_state({"whole": allocated, "part": allocated[1:3]}, tmp_path)
+    assert {key: array.tolist() for key, array in load_state(tmp_path).items()} == {
+        "whole": [0, 1, 2, 3],
+        "part": [1, 2],
+    }
+    assert len(list(tmp_path.glob("*.npy"))) == 2
 
 
 def test_state_survives_without_pickle(tmp_path):

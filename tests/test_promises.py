@@ -260,6 +260,15 @@ def test_a_cheap_model_finishes_before_a_dear_one_takes_the_cores(project, budge
     assert len(set(order)) == 2
 
 
+def test_under_a_budget_a_model_of_unknown_cost_has_a_result_before_it_is_tuned(project):
+    fit = "    def fit(self, texts, labels, dev):\n        print('fitting', self.params.smoothing)\n"
+    project.plugin("unpriced", fit + "        self.learn(texts, labels)")
+    project.recipe(plugins=["unpriced.py"], models=["unpriced"], tuning={"trials": 3, "folds": 1}, time_budget="2h")
+    lines = project.atc("run", "recipe.yaml", "--workers", "1").stderr.splitlines()
+    fitted = [line for line in lines if line.startswith("fitting")]
+    assert (fitted[:4], len(set(fitted))) == (["fitting 1.0"] * 4, 3)
+
+
 def test_a_model_that_overruns_the_budget_is_skipped(project):
     project.plugin("slow", "    def fit(self, texts, labels, dev):\n        time.sleep(600)")
     project.recipe(plugins=["slow.py"], models=["linear", "slow"])
@@ -271,7 +280,8 @@ def test_a_model_that_overruns_the_budget_is_skipped(project):
 
 
 def test_loading_a_run_never_runs_its_code_unasked(project):
-    project.plugin("mine", "    Path('ran').touch()")
+    project.plugin("mine", "    import beside")
+    (project / "beside.py").write_text("open('ran', 'w').close()")
     project.recipe(plugins=["mine.py"], models=["mine"])
     project.atc("run", "recipe.yaml")
     (project / "ran").unlink()
@@ -279,7 +289,8 @@ def test_loading_a_run_never_runs_its_code_unasked(project):
     project.atc("report", "runs/recipe")
     assert "--plugin" in project.refusal("predict", "runs/recipe", "test.csv")
     assert not (project / "ran").exists()
-    (project / "mine.py").unlink()
+    for file in ("mine.py", "beside.py"):
+        (project / file).unlink()
     project.atc("predict", "runs/recipe", "test.csv", "--plugin", "runs/recipe/plugins/mine.py")
 
 

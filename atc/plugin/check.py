@@ -129,7 +129,7 @@ class _Checks:
         order = [file, pack_classes([] if file else [self.kind]), self.kind.name, str(self.folder)]
         done = subprocess.run(
             [sys.executable, "-P", "-m", "atc.plugin.check"],
-            input=json.dumps([*order, dict(self.params)]),
+            input=json.dumps([*order, self.params.model_dump(mode="json")]),
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -48,14 +48,19 @@ def _version(library: str) -> list[str]:
 
 
 @cache
-def _imports(file: Path, root: Path) -> set[str]:
-    """Every module that a file may import, inside functions too."""
+def _imports(source: bytes, place: Path) -> set[str]:
+    """Every module that a file may import, inside functions too. `place` is its path from where it is imported."""
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:
+        # Whoever imports it hears of this.
+        return set()
     names = set()
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            package = file.relative_to(root).parts[: -node.level] if node.level else ()
+            package = place.parts[: -node.level] if node.level else ()
             module = ".".join(filter(None, (*package, node.module)))
             names |= {module} | {f"{module}.{alias.name}" for alias in node.names}
     return names
@@ -97,7 +102,7 @@ def _used(start: Path, own_root: Path, roots: dict[str, Path]) -> tuple[dict[Pat
     waiting, libraries = list(files), {}
     while waiting:
         importer = waiting.pop()
-        for name in _imports(importer, files[importer]):
+        for name in _imports(importer.read_bytes(), importer.relative_to(files[importer])):
             top = name.partition(".")[0]
             if top == "atc" or top in sys.stdlib_module_names:
                 continue

@@ -1,6 +1,7 @@
 """Store nested values as JSON and arrays. Nothing is pickled, so loading runs no code."""
 
 import json
+import mmap
 import os
 import shutil
 import sys
@@ -80,9 +81,11 @@ def save_state(state: Mapping[str, Any], folder: Path) -> None:
             value = value.item()
         if isinstance(value, _PLAIN):
             return value
-        if isinstance(value, np.memmap) and Path(value.filename or "").parent == folder.resolve():
+        # A view of a memory map has its file name too, but another base.
+        is_mapped = isinstance(value, np.memmap) and isinstance(value.base, mmap.mmap)
+        if is_mapped and (path := Path(value.filename or "")).parent == folder.resolve():
             value.flush()
-            return {"array": Path(value.filename or "").name}
+            return {"array": path.name}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             np.save(path := file("npy"), value, allow_pickle=False)
             return {"array": path.name}

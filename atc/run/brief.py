@@ -45,6 +45,12 @@ class Brief:
     unlabelled: dict[str, str]
     """The lines of `data.unlabelled`, under the file name by which parameters know them."""
 
+    @property
+    def sizes(self) -> list[Entry]:
+        """All that may be trained: every size of every model, and the window search's stand-in."""
+        entries = (*self.entries.values(), *([self.stand_in.entry] if self.stand_in else []))
+        return [size for entry in entries for size in entry.sizes]
+
 
 def make_brief(
     loaded: LoadedRecipe,

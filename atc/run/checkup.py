@@ -1,6 +1,6 @@
 """Whether a worker on another machine would train what this process would."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from atc.plugin.source import code_digest
 from atc.run.entries import Entry
@@ -14,8 +14,7 @@ class Unfit(Exception):
 
 
 class Checkup:
-    def __init__(self, entries: Iterable[Entry], language: str) -> None:
-        sizes = [size for entry in entries for size in entry.sizes]
+    def __init__(self, sizes: Sequence[Entry], language: str) -> None:
         self._models = {size.model.name: size.model for size in sizes}
         self._preparations = {
             size.default.model_dump_json(): (size.name, Prepare(setup=size.default, language=language))

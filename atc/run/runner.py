@@ -15,7 +15,7 @@ from atc.ensemble.metrics import Truth
 from atc.extras import require_extra
 from atc.plugin.discovery import Plugin, pack_classes
 from atc.plugin.seals import sealed
-from atc.plugin.source import digest
+from atc.plugin.source import digest, neighbours
 from atc.plugin.state import save_state, write_file
 from atc.recipe.load import LoadedRecipe
 from atc.run import clock, forks
@@ -77,7 +77,7 @@ def _run(loaded: LoadedRecipe, folder: RunFolder, options: Options, watcher: Wat
             scheduler = Scheduler(
                 trainer, recipe.time_budget, options.started, recipe.budget_order == "listed", scoring
             )
-        hosts = _hosts(trainer, options, recipe.job_timeout)
+        hosts = _hosts(brief, trainer, options)
         try:
             _run_aside(_watched(trainer, hosts, scheduler.run if scheduler else trainer.train_all, options.started))
         except KeyboardInterrupt:
@@ -107,14 +107,13 @@ def _run_aside(work: Coroutine[Any, Any, None]) -> None:
     ended.result()
 
 
-def _hosts(trainer: Trainer, options: Options, timeout: float) -> AbstractAsyncContextManager[None]:
-    given = (trainer.shared.pool, options.workers, timeout, trainer.watcher.note)
+def _hosts(brief: Brief, trainer: Trainer, options: Options) -> AbstractAsyncContextManager[None]:
+    given = (trainer.shared.pool, options.workers, brief.loaded.recipe.job_timeout, trainer.watcher.note)
     if not options.cluster:
         return on_this_machine(*given)
     from atc.run.cluster import on_cluster
 
-    entries = [*trainer.entries.values(), *([trainer.stand_in.entry] if trainer.stand_in else [])]
-    return on_cluster(options.cluster, Checkup(entries, trainer.bench.language), *given)
+    return on_cluster(options.cluster, Checkup(brief.sizes, trainer.bench.language), *given)
 
 
 async def _watched(
@@ -140,8 +139,7 @@ async def _watched(
 
 def _trainer(brief: Brief, folder: RunFolder, options: Options, watcher: Watcher) -> Trainer:
     recipe, task = brief.loaded.recipe, brief.task
-    entries = (*brief.entries.values(), *([brief.stand_in.entry] if brief.stand_in else []))
-    files = {name: file for entry in entries for size in entry.sizes for name, file in size.files.items()}
+    files = {name: file for size in brief.sizes for name, file in size.files.items()}
     for name, lines in brief.unlabelled.items():
         (path := folder / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
         write_file(path, lines)
@@ -175,9 +173,10 @@ def _keep_files(folder: RunFolder, files: dict[str, NamedFile], plugin_files: li
     for name, (source, kept) in files.items():
         if kept:
             keep_file(source, folder / name)
-    for file in plugin_files:
-        (folder / "plugins").mkdir(exist_ok=True)
-        write_file(folder / "plugins" / file.name, file.read_bytes())
+    for plugin in map(Path.resolve, plugin_files):
+        for name, file in {plugin.name: plugin, **neighbours(plugin)}.items():
+            (copy := folder / "plugins" / name).parent.mkdir(parents=True, exist_ok=True)
+            write_file(copy, file.read_bytes())
 
 
 def _keep_training_rows(folder: RunFolder, task: Task) -> str:

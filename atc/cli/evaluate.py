@@ -5,6 +5,7 @@ import typer
 
 from atc.cli import options
 from atc.errors import AtcError
+from atc.plugin.listing import names
 
 _SHOWN = ("accuracy", "precision", "recall", "f1", "macro_f1", "auc", "log_loss")
 
@@ -36,8 +37,7 @@ def evaluate(
 
     predictor, finished = Predictor(run, model, plugins or (), workers, device), Run(run, plugins or ())
     manifest, heads = predictor.manifest, predictor.heads
-    names = [name for names in metric or () for name in names.split(",")] or [manifest.metric, *_SHOWN]
-    metrics = [finished.metric(name) for name in names]
+    metrics = [finished.metric(name) for name in names(",".join(metric or ())) or [manifest.metric, *_SHOWN]]
     dataset = predictor.read(table, member=member, sheet=sheet, encoding=encoding)
     if labels is None:
         answers = read_labels(dataset, heads)

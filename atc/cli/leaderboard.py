@@ -8,6 +8,7 @@ import typer
 
 from atc.cli.options import Json, Plugins, print_json, print_sheets
 from atc.errors import AtcError, suggest
+from atc.plugin.listing import names
 
 _START_SECONDS = 20
 _VIEWS = (
@@ -48,7 +49,7 @@ def leaderboard(
     for path in paths:
         _follow(path, to_the_end=watch)
     runs = [Run(path, plugins or ()) for path in paths]
-    metrics = [name for names in metric or () for name in names.split(",")]
+    metrics = names(",".join(metric or ())) or []
     if show:
         sheets = []
         for run in runs:

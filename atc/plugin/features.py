@@ -54,7 +54,7 @@ class Feature(BaseModel):
         return []
 
     def choose_device(self, requested: str) -> str:
-        """Where it will compute. Jobs that are not on the `cpu` run one at a time."""
+        """Where it will compute. Each GPU gets one job at a time."""
         return "cpu"
 
     def variant(self, device: str) -> str:

@@ -1,4 +1,4 @@
-"""Model names as people list them."""
+"""Names of models or metrics as people list them."""
 
 
 def names(listed: str | None) -> list[str] | None:

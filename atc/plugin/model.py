@@ -121,7 +121,7 @@ class Model:
 
     @classmethod
     def choose_device(cls, requested: str) -> str:
-        """Where the model will compute. Jobs that are not on the `cpu` run one at a time."""
+        """Where the model will compute. Each GPU gets one job at a time."""
         return "cpu"
 
     @classmethod

@@ -145,15 +145,16 @@ class FeatureStore:
     ) -> None:
         started, before = time.perf_counter(), self.seconds
         threads = self.threads if feature.parallel else 1
+        is_fitting = folder.parent == self.fitted
+        own = self.fitted.with_name("pretrained") / folder.name if is_fitting else None
         outer, self.usage = self.usage, Usage()
         try:
             with sealed(folder) as place:
                 allocate = partial(self._allocate, place, corpus)
-                kept = self.fitted.with_name("pretrained") / folder.name if folder.parent == self.fitted else None
-                work = Work(threads, self.device, allocate, lambda one: self.values_folder(one, corpus).exists(), kept)
+                work = Work(threads, self.device, allocate, lambda one: self.values_folder(one, corpus).exists(), own)
                 save_state(step(self.texts(corpus, Window()), work), place)
                 seconds = (time.perf_counter() - started - (self.seconds - before)) * threads
-                if kept:
+                if is_fitting:
                     self.usage.states[feature.identity] = folder.name
                     # What only fitting reads costs a new row nothing.
                     self.usage.fitting |= self.usage.transforming | {folder.name: seconds}

@@ -53,13 +53,14 @@ class Shared:
     """What all the models of one command share."""
 
     pool: Pool
-    features: dict[str, "asyncio.Task[Any]"] = field(default_factory=dict)
+    tasks: dict[str, "asyncio.Task[Any]"] = field(default_factory=dict)
+    """Work that several may await: features by their folder, surveys, and the window search."""
     declared: dict[str, tuple["Dispatcher", Compute, FeatureNeed]] = field(default_factory=dict)
 
     async def close(self) -> None:
-        for task in self.features.values():
+        for task in self.tasks.values():
             task.cancel()
-        await asyncio.gather(*self.features.values(), return_exceptions=True)
+        await asyncio.gather(*self.tasks.values(), return_exceptions=True)
 
 
 class Dispatcher:
@@ -113,13 +114,13 @@ class Dispatcher:
 
         key = digest(setup, scope)
         if key not in self._surveys:
-            self._surveys[key] = self.shared.features[f"{id(self)}-{key}"] = asyncio.create_task(ask())
+            self._surveys[key] = self.shared.tasks[f"{id(self)}-{key}"] = asyncio.create_task(ask())
         return await asyncio.shield(self._surveys[key])
 
     def withdraw(self) -> None:
         """This model will not run, so nobody should compute its features for their own sake."""
         shared = self.shared
-        shared.declared = {k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.features}
+        shared.declared = {k: v for k, v in shared.declared.items() if v[0] is not self or k in shared.tasks}
 
     def is_paid(self, need: FeatureNeed) -> bool:
         """Whether a feature is there, or another model is seeing to it."""
@@ -135,12 +136,12 @@ class Dispatcher:
 
     async def _computed(self, folder: str) -> None:
         if folder in self.shared.declared:
-            if folder not in self.shared.features:
+            if folder not in self.shared.tasks:
                 owner, job, need = self.shared.declared[folder]
-                self.shared.features[folder] = asyncio.create_task(
+                self.shared.tasks[folder] = asyncio.create_task(
                     owner._run(job, "features", need.cost, need.device, self.rank)
                 )
-            await asyncio.shield(self.shared.features[folder])
+            await asyncio.shield(self.shared.tasks[folder])
 
     async def _ready(self, setup: Setup, scope: Training | Unseen) -> Estimate:
         estimate = await self.survey(setup, scope)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ class Entry:
         params = self.default.params | {name: value for name, value in values.items() if name not in SIDES}
         return self.default.model_copy(update={"params": params, "window": window})
 
-    @property
+    @cached_property
     def awaits_unlabelled(self) -> bool:
         """Whether the parameter that stands for `data.unlabelled` has no value, and some size or trial may read it."""
         if UNLABELLED not in self.model.Params.file_fields() or self.default.params[UNLABELLED]:

@@ -20,6 +20,7 @@ from atc.plugin.fitting import fit_splits
 from atc.plugin.model import Model, checked_predict
 from atc.plugin.params import borrowed
 from atc.plugin.seals import sealed, whole
+from atc.plugin.settling import settled_params
 from atc.plugin.source import CORE, code_digest, core_digest
 from atc.plugin.state import load_state
 from atc.plugin.store import FeatureStore, Usage
@@ -192,8 +193,7 @@ class Prepare(_Job):
         kind, params = self.kind(site), self.params(site)
         if missing := [module for module in kind.requires if importlib.util.find_spec(module) is None]:
             raise Skip(f"it needs the module {' and '.join(missing)}, which is not installed")
-        settled = kind.Params.model_validate({**dict(params), **kind.prepare(params, self.language)})
-        return settled.model_dump(mode="json")
+        return dict(settled_params(kind, dict(params), self.language).model_dump(mode="json"))
 
 
 class Fetch(_Job):
@@ -282,7 +282,7 @@ class Fit(_FoldsJob):
     def execute(self, site: Site) -> dict[str, Any]:
         rows = self.open(site)
         if code_digest(self.kind(site), site.classes) != self.code:
-            raise OSError("its source changed during the run; run again")
+            raise OSError("its source or a library changed after atc had read it; run again, in a new Python process")
         started = time.perf_counter()
 
         def clock() -> float:

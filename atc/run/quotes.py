@@ -10,6 +10,7 @@ from atc.run.dispatch import Dispatcher
 from atc.run.entries import Entry
 from atc.run.jobs import Estimate, FeatureNeed, Training
 from atc.run.manifest import Setup
+from atc.run.tuning import WAVE
 
 # What a job costs beyond its plugin's work.
 _JOB_SECONDS = 0.03
@@ -74,4 +75,4 @@ class Quote:
         return features + job * math.ceil(jobs / self._lanes)
 
     def tuning_seconds(self, trials: int) -> float:
-        return self.trial * trials / min(2, self._lanes)
+        return self.trial * trials / min(WAVE, self._lanes)

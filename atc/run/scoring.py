@@ -20,7 +20,7 @@ from atc.run.manifest import Scores
 from atc.run.results import Predictions, Results
 
 _SCORING_CODE = ["run/scoring.py", *sorted(f"ensemble/{file.name}" for file in (CORE / "ensemble").glob("*.py"))]
-_USUAL_MODELS = 8
+_USUAL_MODELS, _USUAL_FOLDS = 8, 10
 
 # To stop the workers, write the folder and leave the process.
 _CLOSING_SECONDS = 0.5
@@ -35,9 +35,9 @@ class Verdict(BaseModel):
     trust: Trust | None = None
 
 
-def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method], folds: int = 10) -> tuple[float, float]:
+def scoring_seconds(judge: Judge, truth: Truth, methods: Sequence[Method]) -> tuple[float, float]:
     """About how long scoring and publishing take on this machine: a fixed part, and a part for each model."""
-    step, rounds, rows = time_steps(judge, truth), folds + 1, len(truth.labels)
+    step, rounds, rows = time_steps(judge, truth), _USUAL_FOLDS + 1, len(truth.labels)
     # Each round compares the models and their blends, and then fits a rule for each ensemble.
     fixed = rounds * ((2 + len(methods)) * step.gain + max(1, len(methods)) * (step.pick + step.regression))
     each = rounds * ((1 + 5 * ("greedy" in methods)) * step.gain + step.pick + step.regression)

@@ -78,9 +78,9 @@ class Trainer:
 
     def search(self) -> "asyncio.Task[None]":
         """The window search, which starts when it is first asked for."""
-        if SEARCH not in self.shared.features:
-            self.shared.features[SEARCH] = asyncio.create_task(self._search_windows())
-        return self.shared.features[SEARCH]
+        if SEARCH not in self.shared.tasks:
+            self.shared.tasks[SEARCH] = asyncio.create_task(self._search_windows())
+        return self.shared.tasks[SEARCH]
 
     def has_result(self, name: str) -> bool:
         return name in self.outcomes and self.outcomes[name].oof is not None

@@ -47,11 +47,19 @@ class Judge:
     metric: Metric
     class_biases: bool = True
 
+    @property
+    def _biased(self) -> bool:
+        return self.class_biases and self.metric.wants_biases
+
+    def has_choice(self, heads: Heads) -> bool:
+        """Whether there is any threshold or bias to pick."""
+        return bool(self.metric.of_confusions) and (self._biased or any(head.size == 2 for head in heads))
+
     def pick(self, truth: Truth, proba: Probabilities, *, rough: bool = False) -> Rule:
         """Head by head. A `rough` rule is good enough to compare models by."""
         heads, metric = truth.heads, self.metric
-        rule, biased = Rule.neutral(heads), self.class_biases and metric.wants_biases
-        if metric.of_confusions and (biased or any(head.size == 2 for head in heads)):
+        rule = Rule.neutral(heads)
+        if self.has_choice(heads):
             standing = Standing(metric, truth, rule.decide(heads, proba))
             biases = np.zeros(heads.width)
             for index, (head, block) in enumerate(zip(heads, heads.blocks, strict=True)):
@@ -59,7 +67,7 @@ class Judge:
                 if head.size == 2 and table.counts.sum(1).min() >= FEWEST_ROWS:
                     rule.thresholds[index], table = pick_threshold(gain, truth, proba, index, table)
                     standing.settle(index, table)
-                elif head.size > 2 and biased:
+                elif head.size > 2 and self._biased:
                     biases[block] = pick_biases(gain, truth, proba, index, alone=not rough, margins=metric.built_in)
             rule.biases = biases.tolist() if biases.any() else []
         joined = {column: own for column, own in heads.columns.items() if heads[own[0]].column}

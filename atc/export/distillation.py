@@ -153,10 +153,9 @@ class Distillation:
 
     def _rule(self, texts: Texts, targets: Probabilities) -> Rule:
         judge, oof = self._source.judge, self._source.run.results.oof
-        heads, metric = oof.truth.heads, judge.metric
-        movable = any(head.size == 2 for head in heads) or (judge.class_biases and metric.wants_biases)
+        heads = oof.truth.heads
         # The likeliest class is the best answer for accuracy, and the teacher's probabilities are calibrated.
-        if metric.name == "accuracy" or not (metric.of_confusions and movable):
+        if judge.metric.name == "accuracy" or not judge.has_choice(heads):
             teachers = judge.pick(oof.truth, oof.proba["stack"], rough=True)
             return Rule.neutral(heads).model_copy(update={"never_empty": teachers.never_empty})
         held, proba = self._rehearsed(texts, targets, "to choose thresholds")

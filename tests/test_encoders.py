@@ -10,7 +10,7 @@ import atc
 from atc.plugin.planted import planted
 from atc.plugin.state import folder_bytes
 from atc.plugin.store import FeatureStore
-from atc_plugins.encoders import bert, pooling
+from atc_plugins.encoders import bert, masked_lm, pooling
 from atc_plugins.encoders.engine import build_slice
 from atc_plugins.encoders.features import Pooled, Pretraining, Trunk
 from atc_plugins.encoders.hub import Checkpoint
@@ -232,6 +232,26 @@ def test_further_pretraining_learns_and_changes_the_vectors(folders, tmp_path):
     losses = texts.fitted(Pretraining(encoder=further))["losses"]
     assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 0.05
     assert not np.array_equal(*(texts.feature(Pooled(encoder=one))["vectors"] for one in (plain, further)))
+
+
+def test_pretraining_reads_both_files_of_further_text_and_is_priced_by_them(folders, tmp_path, monkeypatch):
+    files = {name: tmp_path / f"{name}.txt" for name in ("pretrain_text", "unlabelled")}
+    files["pretrain_text"].write_text("red road\n\n")
+    files["unlabelled"].write_text("blue\u00a0house\n" * 3, "utf-8-sig")
+    read, texts = [], texts_of(atc.Corpus(["we saw"]), tmp_path)
+    monkeypatch.setattr(masked_lm, "lay_out", lambda corpus, own: read.extend(corpus.text) or lay_out(corpus, own))
+    monkeypatch.setattr(Encoder, "layer_seconds", lambda *_, **__: 1)
+    plain = Finetune.Params(encoder=str(folders("bert")), unlabelled=str(files["unlabelled"]))
+    further = plain.model_copy(update={"pretrain_epochs": 1, "pretrain_text": str(files["pretrain_text"])})
+    assert (plain.reads_unlabelled(), plain.source.further_text, further.reads_unlabelled()) == (False, [], True)
+    texts.fitted(feature := Pretraining(encoder=further.source))
+    assert read == ["we saw", "red road", *["blue house"] * 3]
+    assert feature.cost(texts, "cpu") > 5 * Pretraining(encoder=source(plain.encoder, pretrain_epochs=1)).cost(
+        texts, "cpu"
+    )
+    files["pretrain_text"].write_text("red", "utf-16")
+    with pytest.raises(atc.AtcError, match=r"pretrain_text\.txt is not UTF-8"):
+        texts_of(texts.corpus, tmp_path / "again").fitted(feature)
 
 
 def test_a_tokenizer_that_does_not_fit_its_model_is_refused(tmp_path):

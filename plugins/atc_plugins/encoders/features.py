@@ -1,6 +1,7 @@
 """What is computed once for an encoder: its lower layers' token states, and each row's pooled vectors."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class _OnEncoder(TorchFeature):
 
 
 class Pretraining(_OnEncoder):
-    """The encoder's weights after further masked-LM training on the training text."""
+    """The encoder's weights after further masked-LM training on the training text and any further text."""
 
     def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         from atc_plugins.encoders.masked_lm import pretrain
@@ -35,7 +36,9 @@ class Pretraining(_OnEncoder):
 
     def cost(self, texts: atc.Texts, device: str) -> float:
         layers = self.encoder.checkpoint.depth * self.encoder.pretrain_epochs
-        return 1.3 * layers * self.encoder.layer_seconds(texts, device, training=True)
+        own = 1 + sum(len(text.encode()) for text in (*texts.text, *(texts.corpus.second or ())))
+        further = sum(Path(file).stat().st_size for file in self.encoder.further_text)
+        return 1.3 * layers * self.encoder.layer_seconds(texts, device, training=True) * (1 + further / own)
 
 
 def pretraining_of(encoder: Encoder) -> list[atc.Feature]:

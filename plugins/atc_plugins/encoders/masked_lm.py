@@ -1,6 +1,5 @@
 """Further masked-language-model training on in-domain text."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from atc_plugins.encoders.weights import Weights
 from atc_plugins.neural.device import release
 from atc_plugins.neural.loop import Session, trained_tensors
 from atc_plugins.neural.model import NeuralParams
+from atc_plugins.unlabelled import read_lines
 
 _BATCH_TOKENS = 2048
 _MASKED_SHARE = 0.15
@@ -54,10 +54,7 @@ def pretrain(encoder: Encoder, corpus: atc.Corpus, device: str) -> dict[str, Any
     tokenizer = load_tokenizer(encoder.checkpoint)
     if tokenizer.mask is None:
         raise atc.AtcError("pretrain_epochs needs an encoder with a mask token")
-    corpora = [corpus]
-    if encoder.pretrain_text:
-        lines = Path(encoder.pretrain_text).read_text("utf-8-sig").split("\n")
-        corpora.append(atc.Corpus([line.strip() for line in lines if line.strip()] or [""]))
+    corpora = [corpus, *(atc.Corpus(lines) for file in encoder.further_text if (lines := read_lines(file, corpus)))]
     layouts = [Packs(**lay_out(one, encoder)) for one in corpora]
     offsets = np.cumsum([0, *map(len, corpora)])
     special = [*tokenizer.head, *tokenizer.middle, *tokenizer.tail]

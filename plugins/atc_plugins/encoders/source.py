@@ -42,6 +42,7 @@ class Encoder(BaseModel):
     precision: Precision = "auto"
     pretrain_epochs: int = 0
     pretrain_text: atc.TrainingFile | None = None
+    unlabelled: atc.TrainingFile | None = None
     keep_layers: int | None = None
     truncate: int | None = None
 
@@ -51,7 +52,13 @@ class Encoder(BaseModel):
 
     @property
     def original(self) -> "Encoder":
-        return self.model_copy(update={"pretrain_epochs": 0, "pretrain_text": None, "keep_layers": None})
+        plain = {"pretrain_epochs": 0, "pretrain_text": None, "unlabelled": None, "keep_layers": None}
+        return self.model_copy(update=plain)
+
+    @property
+    def further_text(self) -> list[str]:
+        """The files that pretraining reads besides the training text."""
+        return [*filter(None, (self.pretrain_text, self.unlabelled))]
 
     @property
     def depth(self) -> int:
@@ -106,6 +113,7 @@ class EncoderParams(atc.Params):
     precision: Precision = atc.fixed("auto", about="`auto` is bf16 where the hardware has it; `fp32` never is.")
     pretrain_epochs: int = atc.fixed(0, ge=0, about="Epochs of further masked-LM training on the training text.")
     pretrain_text: atc.TrainingFile | None = atc.fixed(None, about="More text for that: a UTF-8 file, one text a line.")
+    unlabelled: atc.TrainingFile | None = atc.fixed(None, about="A second such file; else data.unlabelled.")
 
     @field_validator("pretrain_text")
     @classmethod
@@ -114,9 +122,14 @@ class EncoderParams(atc.Params):
             raise ValueError("it is read only if pretrain_epochs is set")
         return text
 
+    def reads_unlabelled(self) -> bool:
+        return bool(self.pretrain_epochs)
+
     @property
     def source(self) -> Encoder:
-        return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields})
+        # A trial without pretraining shares the plain encoder's cache.
+        unread = {} if self.reads_unlabelled() else {"unlabelled": None}
+        return Encoder(**{name: getattr(self, name) for name in Encoder.model_fields} | unread)
 
     @property
     def highest_layer(self) -> int:

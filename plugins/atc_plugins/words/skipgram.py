@@ -10,6 +10,7 @@ import numpy as np
 
 import atc
 from atc_plugins.text.tokens import Tokens, Unit, numbered, parts_of
+from atc_plugins.unlabelled import read_lines
 from atc_plugins.words.vector_files import Vector
 
 _LINE_TOKENS = 1000
@@ -50,11 +51,7 @@ class PretrainingText(Tokens):
         corpus = texts.corpus
         rows = [row for part in parts_of(corpus) for row in Tokens(unit=self.unit, part=part).lists(texts)]
         if self.unlabelled:
-            try:
-                lines = Path(self.unlabelled).read_text("utf-8-sig").split("\n")
-            except UnicodeDecodeError:
-                raise atc.AtcError("`unlabelled` is not UTF-8. The recipe's data.unlabelled takes any table") from None
-            rows += corpus.segmenter.split([*map(corpus.tidy, lines)], self.unit)
+            rows += corpus.segmenter.split(read_lines(self.unlabelled, corpus), self.unit)
         return numbered([row for row in dict.fromkeys(map(tuple, rows)) if row])
 
     def tokens(self, texts: atc.Texts) -> float:

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -252,6 +253,38 @@ def test_pretraining_reads_both_files_of_further_text_and_is_priced_by_them(fold
     files["pretrain_text"].write_text("red", "utf-16")
     with pytest.raises(atc.AtcError, match=r"pretrain_text\.txt is not UTF-8"):
         texts_of(texts.corpus, tmp_path / "again").fitted(feature)
+
+
+@pytest.mark.parametrize("padding", [0, 1, 3])
+def test_robertas_positions_start_after_its_padding_id_and_no_pack_outruns_them(tmp_path, monkeypatch, padding):
+    import transformers
+
+    shape = tiny.SHAPES["roberta"] | {"pad_token_id": padding, "max_position_embeddings": 48}
+    monkeypatch.setitem(tiny.SHAPES, "roberta", shape)
+    encoder, ids = source(tiny.write_encoder(tmp_path, "roberta"), max_tokens=256), torch.arange(5, 17)[None]
+    with torch.no_grad():
+        [ours] = build_slice(encoder.checkpoint, 0, 3, {}).eval()(ids, 0 * ids, ids[:, None] > 0, None, [3])
+        assert torch.allclose(ours, transformers.AutoModel.from_pretrained(tmp_path)(ids)[0], atol=1e-4)
+    texts = texts_of(atc.Corpus(["red " * length for length in range(38, 48)]), tmp_path)
+    assert np.isfinite(texts.feature(Pooled(encoder=encoder))["vectors"]).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "file", "content", "cause"),
+    [
+        ("bert", "config.json", "{", "config.json is damaged"),
+        ("bert", "config.json", '{"model_type": "model2vec"}', "config.json gives no number of layers"),
+        ("bert", "tokenizer.json", "{", "tokenizer.json is damaged"),
+        ("bert", "model.safetensors", "version 1", "git lfs pull"),
+        ("mpnet", "model.safetensors", "version 1", "git lfs pull"),
+        ("nezha", "pytorch_model.bin", "version 1", "git lfs pull"),
+    ],
+)
+def test_a_folder_that_holds_no_encoder_is_refused_with_its_cause(folders, tmp_path, family, file, content, cause):
+    (shutil.copytree(folders(family), tmp_path / "encoder") / file).write_text(content)
+    with pytest.raises(atc.AtcError, match=cause):
+        encoder = source(tmp_path / "encoder")
+        texts_of(atc.Corpus(["red"]), tmp_path).feature(Trunk(encoder=encoder, depth=encoder.depth))
 
 
 def test_a_tokenizer_that_does_not_fit_its_model_is_refused(tmp_path):

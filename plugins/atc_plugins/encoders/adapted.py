@@ -13,6 +13,7 @@ import atc
 from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.network import Slice
 from atc_plugins.encoders.trimming import is_read
+from atc_plugins.encoders.weights import reading_weights
 
 
 class _Done(Exception):
@@ -99,6 +100,7 @@ class AdaptedSlice(Slice):
         return [found[tap] for tap in taps]
 
 
+@reading_weights()
 def _load(checkpoint: Checkpoint, stop: int) -> Any:
     import transformers
 

@@ -24,12 +24,10 @@ class Architecture:
 
 
 _BERT = Architecture()
-_ROBERTA = replace(_BERT, first_position=2)
+# These number positions from the one after their padding token's id.
+_AFTER_PADDING = ("roberta", "xlm-roberta", "camembert")
 ARCHITECTURES = {
     "bert": _BERT,
-    "roberta": _ROBERTA,
-    "xlm-roberta": _ROBERTA,
-    "camembert": _ROBERTA,
     "electra": replace(_BERT, projection="embeddings_project"),
     "nezha": replace(_BERT, positions=None),
     "albert": Architecture(
@@ -80,7 +78,10 @@ def architecture_of(config: dict[str, object]) -> Architecture | None:
         and not config.get("scale_embedding")
         and not config.get("is_decoder")
     )
-    return ARCHITECTURES.get(str(config.get("model_type"))) if plain else None
+    family, padding = str(config.get("model_type")), config.get("pad_token_id")
+    if plain and family in _AFTER_PADDING:
+        return replace(_BERT, first_position=1 + (padding if isinstance(padding, int) else 1))
+    return ARCHITECTURES.get(family) if plain else None
 
 
 def activation_of(config: dict[str, object]) -> str:

@@ -26,23 +26,31 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return dict(json.loads((self.folder / "config.json").read_bytes()))
+        try:
+            return dict(json.loads((self.folder / "config.json").read_bytes()))
+        except (ValueError, TypeError):
+            raise atc.AtcError("the encoder's config.json is damaged") from None
 
     def setting(self, *names: str, default: Any = None) -> Any:
         config = self.config
         return next((config[name] for name in names if config.get(name) is not None), default)
 
+    def count(self, of: str, *names: str) -> int:
+        if not isinstance(value := self.setting(*names), int):
+            raise atc.AtcError(f"the encoder's config.json gives no number of {of}; atc needs a Transformer for text")
+        return value
+
     @property
     def depth(self) -> int:
-        return int(self.setting("encoder_layers", "num_hidden_layers", "n_layers", "n_layer", "num_layers"))
+        return self.count("layers", "encoder_layers", "num_hidden_layers", "n_layers", "n_layer", "num_layers")
 
     @property
     def size(self) -> int:
-        return int(self.setting("hidden_size", "d_model", "dim", "n_embd"))
+        return self.count("units", "hidden_size", "d_model", "dim", "n_embd")
 
     @property
     def attention_heads(self) -> int:
-        return int(self.setting("encoder_attention_heads", "num_attention_heads", "n_heads", "n_head", "num_heads"))
+        return self.count("heads", "encoder_attention_heads", "num_attention_heads", "n_heads", "n_head", "num_heads")
 
     @property
     def weight_files(self) -> list[Path]:

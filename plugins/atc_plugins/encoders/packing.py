@@ -133,7 +133,10 @@ def _chunks(ids: list[int], room: int) -> list[list[int]]:
 
 def token_limit(encoder: Encoder) -> int:
     positions: int = encoder.checkpoint.setting("max_position_embeddings", "n_positions", default=-1)
-    return min(encoder.max_tokens, positions - 2) if positions > 2 else encoder.max_tokens
+    names = architecture_of(encoder.checkpoint.config)
+    # Many families leave their first two positions unused.
+    unused = max(2, names.first_position if names else 0)
+    return min(encoder.max_tokens, positions - unused) if positions > unused else encoder.max_tokens
 
 
 def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
@@ -172,6 +175,7 @@ def lay_out(corpus: atc.Corpus, encoder: Encoder) -> dict[str, Any]:
         "span_starts": np.searchsorted(spans[:, 0], np.arange(len(layout.starts))),
         "first_pack": owned[np.searchsorted(owned[:, 1], np.arange(len(corpus))), 0],
         "pack_count": np.bincount(owned[:, 1], minlength=len(corpus)),
+        "limit": layout.limit,
     }
 
 
@@ -199,6 +203,7 @@ class Packs:
     span_starts: atc.Rows
     first_pack: atc.Rows
     pack_count: atc.Rows
+    limit: int
 
     @classmethod
     def of(cls, texts: atc.Texts, encoder: Encoder) -> "Packs":
@@ -217,7 +222,8 @@ class Packs:
     def padded(self, packs: atc.Rows) -> tuple[atc.Rows, NDArray[np.bool_]]:
         """`[packs, steps]` token positions, and which of them are real. Few distinct widths reuse kernels."""
         lengths = self.starts[packs + 1] - self.starts[packs]
-        steps = np.arange(-(-lengths.max() // 8) * 8 if 32 < lengths.max() <= 504 else lengths.max())
+        longest = lengths.max()
+        steps = np.arange(min(-(-longest // 8) * 8, self.limit) if 32 < longest < self.limit else longest)
         real = steps < lengths[:, None]
         return (self.starts[packs, None] + steps) * real, real
 

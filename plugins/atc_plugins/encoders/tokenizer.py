@@ -17,7 +17,7 @@ class Tokenizer:
         self._backend = backend = _backend(checkpoint)
         backend.no_padding()
         backend.no_truncation()
-        known, rows = backend.get_vocab_size(), checkpoint.setting("vocab_size")
+        known, rows = backend.get_vocab_size(), checkpoint.count("tokens", "vocab_size")
         if not rows / 2 <= known <= rows:
             raise atc.AtcError(f"the encoder's tokenizer has {known:,} tokens, which does not fit its {rows:,} vectors")
         sample = backend.encode("a", "a")
@@ -59,7 +59,10 @@ def _backend(checkpoint: Checkpoint) -> Any:
     if (folder / "tokenizer.json").is_file():
         import tokenizers
 
-        return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        try:
+            return tokenizers.Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
+        except ValueError:
+            raise atc.AtcError("the encoder's tokenizer.json is damaged") from None
     import transformers
 
     # Chinese ALBERT, BART and NEZHA use BERT's vocabulary, whatever their model type says.

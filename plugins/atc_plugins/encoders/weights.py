@@ -1,12 +1,14 @@
 """Read a checkpoint's tensors by name, whatever prefix its model class gave them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 import atc
@@ -21,6 +23,15 @@ def _read(path: Path, name: str) -> Tensor:
     return tensor
 
 
+@contextmanager
+def reading_weights() -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, UnpicklingError):
+        raise atc.AtcError("the encoder's weights are damaged. If git cloned its folder, run `git lfs pull`") from None
+
+
+@reading_weights()
 def tensor_readers(checkpoint: Checkpoint) -> dict[str, Callable[[], Tensor]]:
     """By the names that the checkpoint itself uses."""
     readers: dict[str, Callable[[], Tensor]] = {}

@@ -153,7 +153,7 @@ def test_attention_rests_on_the_end_token_where_an_aspect_is_not_mentioned(tmp_p
     task = reviews()
     model, texts, accuracy = fitted(BiSRU, task, tmp_path, **SMALL, rest_token=True)
     assert accuracy > 0.9
-    on_words = np.array([weights.sum(1) for weights in model.explain(texts[:40], None)])
+    on_words = np.array([weights.sum(1) for weights in model.explain(texts[:40], task[2][:40])])
     assert on_words[task[2][:40] == 0].mean() < on_words[task[2][:40] > 0].mean() - 0.1
     network = reader(rest_token=True)
     assert (network(torch.randn(1, 6, 5), real(6), {})[1].sum(1) < 0.999).all()
@@ -270,7 +270,7 @@ def test_attention_keeps_to_a_keywords_neighbours_and_is_plain_without_one(tmp_p
     # "house" hangs on "we" and carries "again", so the tree and the word order disagree.
     parse = [(0, -1), (3, 0), (7, 1), (13, 0), (19, 1), (25, 3)]
     new = texts.source.texts(atc.Corpus([text], language="en", parse=[parse]), atc.Window())
-    [weights] = model.explain(new, None)
+    [weights] = model.explain(new, np.zeros((1, 2), int))
     assert (weights[:, [start for start, _ in parse]] > 0).tolist() == [[1, 0, 0, 0, 0, 1], [1] * 6]
 
 
@@ -322,7 +322,8 @@ def test_spacy_parses_the_words_that_atc_split_even_those_that_cleaning_drops(tm
     assert trees["parent"].tolist() == [3, 2, 3, 4, 4, 4, 4]
 
 
-def test_a_parsers_tree_is_tied_to_the_words_that_atc_split(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("dropped", "kept"), [(("sehr",), [0, 2, 3, 4]), ((), [0, 1, 2, 3, 4])])
+def test_a_parsers_tree_is_tied_to_the_words_that_atc_split(tmp_path, monkeypatch, dropped, kept):
     def pipe(documents, batch_size):
         """Each word hangs on the next."""
         for words in documents:
@@ -332,14 +333,12 @@ def test_a_parsers_tree_is_tied_to_the_words_that_atc_split(tmp_path, monkeypatc
     parsers = {"de_core_news_sm": SimpleNamespace(vocab=None, pipe=pipe)}
     monkeypatch.setitem(sys.modules, "spacy", SimpleNamespace(load=lambda name, exclude: parsers[name]))
     monkeypatch.setitem(sys.modules, "spacy.tokens", SimpleNamespace(Doc=lambda _, words: words))
-    corpus = atc.Corpus(
-        ["", "Ein sehr alter Mann.", "ja"], language="de", segmenter=atc.Segmenter(stop_words=("sehr",))
-    )
+    corpus = atc.Corpus(["", "Ein sehr alter Mann.", "ja"], language="de", segmenter=atc.Segmenter(stop_words=dropped))
     try:
         trees = texts_of(corpus, tmp_path).feature(SyntaxAttention.Params().trees)
     finally:
         _parser.cache_clear()
-    assert trees["node"].tolist() == [-1, -1, 0, 2, 3, 4, -1, 5]
+    assert trees["node"].tolist() == [-1, -1, *kept, -1, 5]
     assert trees["parent"].tolist() == [1, 2, 3, 4, 4, 5]
 
 

@@ -108,7 +108,7 @@ def test_attention_explains_a_text_by_its_own_words_however_its_steps_are_rounde
     texts = texts_of(atc.Corpus(["tall wall", "wall tall"]), tmp_path)
     model = AttentionBiLSTM(AttentionBiLSTM.Params(epochs=1, precision="fp32"), BINARY)
     model.fit(texts, np.array([[0], [1]]), None)
-    for [weights] in model.explain(texts, None):
+    for [weights] in model.explain(texts, np.zeros((2, 1), int)):
         assert (weights > 0).tolist() == [letter != " " for letter in "tall wall"]
         assert weights.sum() < 1
 

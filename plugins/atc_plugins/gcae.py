@@ -1,14 +1,15 @@
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 import atc
-from atc_plugins.text.context import window_blocks
-from atc_plugins.text.tokens import Places
+from atc_plugins.text.context import block_count
 from atc_plugins.words.aspects import AspectModel, AspectParams
+from atc_plugins.words.model import Band
 
 if TYPE_CHECKING:
+    from atc_plugins.neural.loop import Session
     from atc_plugins.words.network import Reader, WordVectors
 
 
@@ -32,27 +33,21 @@ class GCAE(AspectModel):
 
         return GatedReader(words, self.params, terms=bool(texts.corpus.target))
 
-    def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights]:
+    def word_weights(self, session: "Session", text: atc.Texts, band: Band, classes: atc.Rows) -> NDArray[np.float32]:
         """Each filter's maximum times its gradient on the class's log-odds; the maxima alone vary little by aspect."""
         import torch
 
-        places, explained = texts.feature(Places(unit=self.params.unit)), []
-        with self.sessions(texts) as [(session, _), *_], torch.enable_grad():
-            session.network.eval()
-            for position, chosen in enumerate(classes.tolist()):
-                one = texts[[position]]
-                (tokens, real), (seen, blocks) = self._tokens(one, one.rows), window_blocks(one)
-                scales = torch.ones(tokens.shape, device=session.device, requires_grad=True)
-                band = self.band(one, one.rows, tokens, real) | {"scales": scales}
-                alone = np.stack([block.toarray()[:, seen == one.rows[0]] for block in blocks])
-                [logits], gradients = session.forward(([band], alone, self.extras(one))), []
-                for block, label in zip(self.heads.blocks, chosen, strict=True):
-                    own = logits[block]
-                    odds = own[label] - torch.cat([own[:label], own[label + 1 :]]).logsumexp(0)
-                    gradients.append(torch.autograd.grad(odds, scales, retain_graph=True)[0][0])
-                edges = zip(places["start"][tokens[0]], places["end"][tokens[0]], strict=True)
-                explained.append(self.over_characters(len(one.text[0]), edges, torch.stack(gradients, 1).cpu().numpy()))
-        return explained
+        scales = torch.ones(band["ids"].shape, device=session.device, requires_grad=True)
+        # The text fills the first block of its window, and no neighbour is read.
+        alone = np.eye(block_count(text.window), 1, dtype=np.float32)[:, None]
+        session.network.eval()
+        with torch.enable_grad():
+            [logits], gradients = session.forward(([band | {"scales": scales}], alone, self.extras(text))), []
+            for block, label in zip(self.heads.blocks, classes.tolist(), strict=True):
+                own = logits[block]
+                odds = own[label] - torch.cat([own[:label], own[label + 1 :]]).logsumexp(0)
+                gradients.append(torch.autograd.grad(odds, scales, retain_graph=True)[0][0])
+        return torch.stack(gradients, 1).cpu().numpy()
 
 
 @atc.hookimpl

@@ -56,6 +56,8 @@ class Overlap(atc.Model):
     class Params(atc.Params):
         c: float = atc.tuned(0.1, 0.01, 3, log=True, gt=0, about="Inverse strength of the L2 penalty.")
 
+    weights: Any
+
     def _design(self, texts: atc.Texts) -> Design:
         return Design(texts, texts.feature(Overlaps())["vectors"], context=0.3, speakers=0.5)
 
@@ -71,8 +73,6 @@ class Overlap(atc.Model):
 
     def predict(self, texts: atc.Texts) -> atc.Probabilities:
         return self.heads.softmax(self._design(texts) @ self.weights)
-
-    weights: Any
 
     @classmethod
     def cost(cls, params: Any, texts: atc.Texts, heads: atc.Heads, device: str) -> float:

@@ -18,6 +18,7 @@ import atc
 from atc_plugins.elmo.files import write_whole
 from atc_plugins.elmo.network import BOUNDARY, SIDES, UNKNOWN, Direction, Memory
 from atc_plugins.neural.device import find_device, has_bf16, one_thread, threads_for
+from atc_plugins.neural.loop import clip_gradients, rate_at
 
 UNROLL = 30
 CHECKPOINT_SECONDS = 30.0
@@ -52,6 +53,8 @@ class _Predictor(nn.Module):
 
 
 class _Side:
+    """Unlike a `Session`, it carries memory from batch to batch, and can resume at any step."""
+
     def __init__(self, name: str, rows: list[Ids], table: Tensor, epochs: int, folder: Path) -> None:
         rows = [row[::-1] for row in rows] if name == SIDES[1] else rows
         held = min(len(rows) // _HELD_SHARE, _MOST_HELD)
@@ -107,10 +110,10 @@ class _Side:
         loss, self.memory = self._loss(lanes, start, memory)
         self.optimizer.zero_grad(set_to_none=False)
         loss.backward()
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
+        if not clip_gradients(self.network, self.table.device):
             raise FloatingPointError("pretraining ELMo diverged")
         peak = _LEARNING_RATE * min(1, 128 / self.table.shape[1]) ** 0.5
-        self.optimizer.param_groups[0]["lr"] = peak * min(self.done / _WARMUP, (1 - self.done) / (1 - _WARMUP))
+        self.optimizer.param_groups[0]["lr"] = peak * rate_at(self.done, _WARMUP)
         self.optimizer.step()
         self.recent += 0.05 * (loss.item() - self.recent)
 

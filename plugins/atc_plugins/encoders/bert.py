@@ -4,7 +4,6 @@ They exist for what transformers does not offer: NEZHA, a turn-causal mask, star
 attention and matrix products arranged for a CPU.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -14,16 +13,10 @@ from atc_plugins.encoders.architectures import Architecture, activation_of
 from atc_plugins.encoders.hub import Checkpoint
 from atc_plugins.encoders.network import Slice, prepack
 from atc_plugins.encoders.weights import Weights
-from atc_plugins.neural.layers import Dropout
+from atc_plugins.neural.layers import Dropout, sinusoids
 
 _DROPOUT = 0.1
 _ACTIVATIONS = {"gelu": nn.GELU(), "gelu_new": nn.GELU("tanh"), "relu": nn.ReLU()}
-
-
-def relative_positions(reach: int, size: int) -> Tensor:
-    """NEZHA's fixed table: interleaved sines and cosines, for distances from `-reach` to `reach`."""
-    angles = torch.arange(2 * reach + 1)[:, None] * torch.exp(torch.arange(0, size, 2) * -math.log(10_000) / size)
-    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
 
 
 class Layer(nn.Module):
@@ -79,8 +72,9 @@ class BertSlice(Slice):
         self.layers = nn.ModuleDict({number: built[prefix] for number, prefix in prefixes.items()})
         relative = None
         if names.positions is None:
-            size = checkpoint.size // checkpoint.attention_heads
-            relative = relative_positions(checkpoint.setting("max_relative_position", default=64), size)
+            # NEZHA has a fixed vector for each distance from `-reach` to `reach`.
+            reach = checkpoint.setting("max_relative_position", default=64)
+            relative = sinusoids(2 * reach + 1, checkpoint.size // checkpoint.attention_heads)
         self.register_buffer("relative", relative, persistent=False)
         if start == 0:
             self.tokens = weights.table(*names.tokens)

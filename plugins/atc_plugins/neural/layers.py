@@ -8,6 +8,12 @@ import atc
 from atc_plugins.neural.loop import Perturbation
 
 
+def sinusoids(steps: int, size: int) -> Tensor:
+    """A fixed vector for each position: interleaved sines and cosines."""
+    angles = torch.arange(steps)[:, None] / 10_000 ** (torch.arange(0, size, 2) / size)
+    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[:, :size]
+
+
 class Dropout(nn.Dropout):
     """One random byte a value, which on a CPU is several times as fast as torch's own. `p` moves to a 256th."""
 

@@ -68,6 +68,16 @@ def trained_tensors(network: nn.Module) -> dict[str, Tensor]:
     return tensors | {name: buffer for name, buffer in network.named_buffers() if name in stored}
 
 
+def rate_at(done: float, warmup: float) -> float:
+    """The share of the peak learning rate: it rises from zero over `warmup`, and falls to zero at the end."""
+    return done / warmup if done < warmup else (1 - done) / (1 - warmup)
+
+
+def clip_gradients(network: nn.Module, device: torch.device) -> bool:
+    """Whether they are finite."""
+    return bool(nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=device.type != "mps").isfinite())
+
+
 class Session:
     """A network on its device. `done` is the share of its training that lies behind it."""
 
@@ -165,9 +175,8 @@ class Session:
                 self.network.train()
                 for number in numbers.tolist():
                     self.done = done = (epoch + (number + 0.5) / len(steps)) / params.epochs
-                    rate = done / params.warmup if done < params.warmup else (1 - done) / (1 - params.warmup)
                     for group in optimizer.param_groups:
-                        group["lr"] = group["peak"] * rate
+                        group["lr"] = group["peak"] * rate_at(done, params.warmup)
                     self._gradients(steps[number], lambda batch: loss(batch) / rows, params.adversarial)  # noqa: B023
                     self._step(optimizer)
                     atc.report_progress("training", done)
@@ -190,7 +199,7 @@ class Session:
         return torch.optim.AdamW(settings, fused=True)
 
     def _step(self, optimizer: torch.optim.Optimizer) -> None:
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=self.device.type != "mps").isfinite():
+        if not clip_gradients(self.network, self.device):
             raise FloatingPointError("training diverged; lower learning_rate")
         self._splitter.run(1, lambda _: optimizer.step())
 

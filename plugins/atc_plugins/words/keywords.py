@@ -22,6 +22,7 @@ _SETTINGS = {
     "learning_rate": 0.3,
     "min_data_in_leaf": 3,
     "max_bin": 7,
+    "feature_pre_filter": False,
     "num_threads": 1,
     "deterministic": True,
     "force_row_wise": True,
@@ -49,11 +50,12 @@ def _by_gain(present: Any, words: Sequence[str], mentioned: Sequence[atc.Rows], 
     present = present[:, columns]
     tfidf = present.multiply(np.log((1 + present.shape[0]) / (1 + frequency[columns])) + 1)
     tfidf = sparse.csr_matrix(tfidf.multiply(1 / np.sqrt(tfidf.power(2).sum(1)).clip(1e-9)[:, None]))
-    data = lightgbm.Dataset(tfidf, np.zeros(tfidf.shape[0]), params=_SETTINGS | {"feature_pre_filter": False})
+    data = lightgbm.Dataset(tfidf, np.zeros(tfidf.shape[0]), params=_SETTINGS)
     keywords = []
     for labels in mentioned:
+        # Given weights that are all exactly 1, LightGBM would keep the last aspect's.
         data.set_label(labels.clip(0)).set_weight((labels >= 0) + 1e-9)
-        gains = lightgbm.train(_SETTINGS | {"feature_pre_filter": False}, data, 20).feature_importance("gain")
+        gains = lightgbm.train(_SETTINGS, data, 20).feature_importance("gain")
         # A word that speaks against a mention does not stand for the aspect.
         gains *= (labels == 1) @ present * (labels == 0).sum() > (labels == 0) @ present * (labels == 1).sum()
         best = np.argsort(-gains, kind="stable")[:count]

@@ -17,6 +17,7 @@ from atc_plugins.words.params import WordParams
 if TYPE_CHECKING:
     from torch import nn
 
+    from atc_plugins.neural.loop import Session
     from atc_plugins.words.network import Reader, WordVectors
 
 Band = dict[str, Any]
@@ -159,14 +160,17 @@ class AttendingModel(WordModel):
 
     explains_by = "attention"
 
+    def word_weights(self, session: "Session", text: atc.Texts, band: Band, classes: atc.Rows) -> NDArray[np.float32]:
+        """`[steps, 1 or heads]` for the one text in a band: the reader's attention."""
+        return session.call(session.network.attention, [band])[0].numpy()
+
     def explain(self, texts: atc.Texts, classes: atc.Labels) -> Sequence[atc.Weights]:
-        """The reader's attention, spread over each word's characters."""
         places, explained = texts.feature(Places(unit=self.params.unit)), []
         with self.sessions(texts) as [(session, _), *_]:
-            for row in texts.rows:
-                tokens, real = self._tokens(texts, np.array([row]))
-                band = self.band(texts, np.array([row]), tokens, real)
-                shares = session.call(session.network.attention, [band])[0].numpy()
+            for position, chosen in enumerate(classes):
+                one = texts[[position]]
+                tokens, real = self._tokens(one, one.rows)
+                shares = self.word_weights(session, one, self.band(one, one.rows, tokens, real), chosen)
                 edges = zip(places["start"][tokens[0]], places["end"][tokens[0]], strict=True)
-                explained.append(self.over_characters(len(texts.corpus.text[row]), edges, shares))
+                explained.append(self.over_characters(len(one.text[0]), edges, shares))
         return explained

@@ -24,12 +24,22 @@ def _parser(name: str) -> Any:
         raise atc.MissingParse("spaCy" if isinstance(error, ImportError) else f"the spaCy model {name}") from None
 
 
-def _parsed(corpus: atc.Corpus, name: str) -> list[list[tuple[int, int]]]:
+def _word_places(texts: atc.Texts) -> list[list[tuple[int, int]]]:
+    """Of each row's words, with those that cleaning drops, since a parser needs the whole sentence."""
+    if texts.corpus.segmenter.drops:
+        return texts.corpus.segmenter.whole.places(texts.corpus.text)
+    places, rows = texts.feature(Places()), [list[tuple[int, int]]() for _ in texts.corpus.text]
+    for row, start, end in zip(*(places[name].tolist() for name in ("row", "start", "end")), strict=True):
+        rows[row] += [(start, end)] * (start >= 0)
+    return rows
+
+
+def _parsed(texts: atc.Texts, name: str) -> list[list[tuple[int, int]]]:
     parser = _parser(name)
     from spacy.tokens import Doc
 
-    places = corpus.segmenter.whole.places(corpus.text)
-    words = ([text[start:end] for start, end in row] for text, row in zip(corpus.text, places, strict=True))
+    places = _word_places(texts)
+    words = ([text[start:end] for start, end in row] for text, row in zip(texts.corpus.text, places, strict=True))
     parses = []
     for row, document in zip(
         places, parser.pipe((Doc(parser.vocab, own) for own in words), batch_size=32), strict=True
@@ -51,7 +61,7 @@ class Trees(atc.Feature):
         corpus, places = texts.corpus, texts.feature(Places(unit=self.unit))
         language = corpus.language.partition("-")[0]
         parses = corpus.parse or _parsed(
-            corpus, self.parser or f"{language}_core_{'web' if language in ('en', 'zh') else 'news'}_sm"
+            texts, self.parser or f"{language}_core_{'web' if language in ('en', 'zh') else 'news'}_sm"
         )
         starts = np.cumsum([0, *map(len, parses)])
         row = np.repeat(np.arange(len(parses)), np.diff(starts))

@@ -6,15 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from atc_plugins.neural.layers import Dropout
+from atc_plugins.neural.layers import Dropout, sinusoids
 from atc_plugins.words.network import Reader
 
 _DROPOUT = 0.1
-
-
-def sinusoids(steps: int, size: int) -> Tensor:
-    angles = torch.arange(steps)[:, None] / 10_000 ** (torch.arange(0, size, 2) / size)
-    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[:, :size]
 
 
 class _Encoder(nn.Module):

@@ -301,6 +301,13 @@ def test_a_plain_vocabulary_is_read_as_berts_whatever_the_model_type(tmp_path, f
     assert Tokenizer(Checkpoint(tmp_path)).encode(["天气"]) == [[*map(tiny.VOCABULARY.index, "天气")]]
 
 
+def test_of_two_mask_tokens_mpnets_is_taken(tmp_path, monkeypatch):
+    monkeypatch.setattr(tiny, "VOCABULARY", [*tiny.VOCABULARY, "<mask>"])
+    tiny.write_tokenizer(tmp_path)
+    (tmp_path / "config.json").write_text(f'{{"vocab_size": {len(tiny.VOCABULARY)}}}')
+    assert tiny.VOCABULARY[Tokenizer(Checkpoint(tmp_path)).mask] == "<mask>"
+
+
 def test_a_spelled_out_special_token_stays_text(folders):
     assert 3 not in Tokenizer(Checkpoint(folders("bert"))).encode(["red [SEP] blue"])[0]
 

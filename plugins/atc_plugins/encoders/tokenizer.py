@@ -26,7 +26,8 @@ class Tokenizer:
         self.tail: list[int] = sample.ids[second[-1] + 1 :] or self.encode(["\n"])[0]
         self.middle: list[int] = sample.ids[first[-1] + 1 : second[0]] or self.tail
         self.second_type: int = sample.type_ids[second[0]]
-        self.mask: int | None = next((n for n in map(backend.token_to_id, ("[MASK]", "<mask>")) if n is not None), None)
+        # MPNet's vocabulary has both, and it was trained with the first.
+        self.mask: int | None = next((n for n in map(backend.token_to_id, ("<mask>", "[MASK]")) if n is not None), None)
         # A text that spells out a special token stays text.
         backend.encode_special_tokens = True
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 import atc
 from atc.plugin import check
@@ -156,6 +156,16 @@ def test_a_part_of_an_allocated_array_is_saved_as_that_part(tmp_path):
         "part": [1, 2],
     }
     assert len(list(tmp_path.glob("*.npy"))) == 2
+
+
+def test_a_large_vocabulary_is_saved_compactly_and_left_as_it_was(tmp_path):
+    texts = [f'w{n} "v{n % 7}" 词{n}' for n in range(1500)]
+    words = make_pipeline(make_union(CountVectorizer(), CountVectorizer(analyzer="char")), SelectKBest(chi2, k=50))
+    before = words.fit(texts, np.arange(1500) % 7).transform(texts).toarray()
+    save_state({"words": words}, tmp_path)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 300_000
+    for one in (words, load_state(tmp_path)["words"]):
+        assert (one.transform(texts).toarray() == before).all()
 
 
 def test_state_survives_without_pickle(tmp_path):

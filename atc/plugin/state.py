@@ -4,18 +4,17 @@ import json
 import mmap
 import os
 import shutil
-import sys
 import uuid
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from atc.errors import AtcError
+from atc.plugin.estimators import load_estimator, save_estimator
 
 _PLAIN = (type(None), bool, int, float, str)
 _CONTAINERS = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -110,7 +109,9 @@ def save_state(state: Mapping[str, Any], folder: Path) -> None:
                 )
             }
         if hasattr(value, "get_params"):
-            return {"skops": _save_estimator(value, file("skops"), where)}
+            if refused := save_estimator(value, path := file("skops")):
+                raise _unsavable(where, ", ".join(refused))
+            return {"skops": path.name}
         raise _unsavable(where, type(value).__name__)
 
     (folder / "state.json").write_text(json.dumps(encode(dict(state), "")), "utf-8")
@@ -135,7 +136,7 @@ def load_state(folder: Path) -> dict[str, Any]:
         if tag == "array":
             mapped = path.stat().st_size > _MAP_FROM_BYTES
             return np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
-        return path.read_bytes() if tag == "bytes" else _load_estimator(path)
+        return path.read_bytes() if tag == "bytes" else load_estimator(path)
 
     return dict(json.loads((folder / "state.json").read_text("utf-8"), object_hook=decode))
 
@@ -145,43 +146,3 @@ def _unsavable(where: str, what: str) -> AtcError:
         f"{where} holds a {what}, which cannot be saved without pickle. Keep arrays, plain values, dicts or "
         "scikit-learn's own estimators there, or define save and load."
     )
-
-
-@cache
-def _skops() -> Any:
-    """Its import walks through all of scikit-learn, whose wrappers for other arrays would import torch and Dask."""
-    wrappers = {f"sklearn.externals.array_api_compat.{name}" for name in ("cupy", "dask", "torch")} - {*sys.modules}
-    # None makes an import fail, and the walk passes over such a package.
-    sys.modules.update(dict.fromkeys(wrappers))  # type: ignore[arg-type]
-    try:
-        import skops.io
-    finally:
-        for name in wrappers:
-            sys.modules.pop(name, None)
-    return skops.io
-
-
-def _estimator_types(path: Path) -> tuple[list[str], list[str]]:
-    """The types in a skops file that skops does not trust by itself: those atc allows, and the rest."""
-    names = _skops().get_untrusted_types(file=path)
-    # Classes of scikit-learn and its score functions only: any other function could be called on load.
-    allowed = [
-        name
-        for name in names
-        if name.startswith("sklearn.feature_selection.")
-        or (name.startswith(("sklearn.", "scipy.sparse.")) and name.rpartition(".")[2].lstrip("_")[0].isupper())
-        or name == "numpy.dtype"
-    ]
-    allowed = [name for name in allowed if not name.startswith(("sklearn.utils.", "sklearn.externals."))]
-    return allowed, sorted(set(names) - set(allowed))
-
-
-def _save_estimator(estimator: Any, path: Path, where: str) -> str:
-    _skops().dump(estimator, path)
-    if refused := _estimator_types(path)[1]:
-        raise _unsavable(where, ", ".join(refused))
-    return path.name
-
-
-def _load_estimator(path: Path) -> Any:
-    return _skops().load(path, trusted=_estimator_types(path)[0])

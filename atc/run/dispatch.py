@@ -44,6 +44,7 @@ _FITTING_CODE = (
     "plugin/model.py",
     "plugin/per_head.py",
     "plugin/state.py",
+    "plugin/estimators.py",
     "run/jobs.py",
 )
 

@@ -88,6 +88,11 @@ def test_a_mistake_in_an_extended_recipe_names_that_file(project):
         load(project, "extends: base.yaml\nseed: 1\n")
 
 
+@pytest.mark.parametrize("code", ["zh-CN", "zh_TW", "ZH-Hans-CN"])
+def test_a_language_with_a_region_is_that_language(project, code):
+    assert load_task(load(project, f"{BASE}  language: {code}\n"), None).train.corpus.language == "zh"
+
+
 def test_yaml_is_read_as_people_mean_it(project):
     loaded = load(project, BASE + "  language: no\ntime_budget: 1h30m\nmodels: {lstm: {params: {learning_rate: 2e-5}}}")
     assert (loaded.recipe.data.language, loaded.recipe.time_budget) == ("no", 5400)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
+from atc.recipe.schema import without_region
 from atc.recipe.shipped import SHIPPED
 
 LARGE_ROWS = 200_000
@@ -33,7 +34,7 @@ def is_large(data: Mapping[str, Any], extent: Extent) -> bool:
 
 def candidate_models(data: Mapping[str, Any], extent: Extent, names: Sequence[str] | None) -> dict[str, Any]:
     """Those that suit a recipe's `data`. A name that is not among them is a plugin with its defaults."""
-    facts = {str(data["language"]).lower().partition("-")[0], *data}
+    facts = {without_region(str(data["language"])), *data}
     facts |= {"several"} if len(data["label"]) > 1 else set()
     facts |= {"many"} if extent.classes >= _MANY_CLASSES and "separator" not in data else set()
     models = _suiting(facts | {"large"} if is_large(data, extent) else facts)

@@ -3,11 +3,15 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 Form = Literal["blocks", "alone", "joined", "pair"]
 Method = Literal["logistic", "mean", "weighted", "greedy"]
 MAX_WINDOW = 32
+
+
+def without_region(language: str) -> str:
+    return language.lower().replace("_", "-").partition("-")[0]
 
 
 def _seconds(value: Any) -> Any:
@@ -35,6 +39,7 @@ def _spelled(value: Any) -> Any:
 Duration = Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Keyword = Annotated[str, BeforeValidator(_lower)]
+Language = Annotated[Keyword, AfterValidator(without_region)]
 # A name becomes part of a file name.
 Name = Annotated[str, Field(pattern=r"^\w[\w.\- ]*$", max_length=80)]
 
@@ -159,13 +164,13 @@ class Data(Columns):
     test: File | None = Field(None, description="A table to predict, and to score if it has labels.")
     test_labels: File | None = Field(None, description="The test labels, if kept apart; joined on `id`.")
     unlabelled: Annotated[Unlabelled, BeforeValidator(_source, json_schema_input_type=str | Unlabelled)] | None = Field(
-        None, description="More text for word vectors and ELMo: a table, whose key `text` names its column, or lines."
+        None, description="More text to pretrain on: a table, whose key `text` names its column, or lines."
     )
     positive: Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | int | bool)] | None = Field(
         None, description="The positive one of two classes; else `1`, `true` or `yes`, else the rarer."
     )
     separator: str | None = Field(None, min_length=1, description="What joins several labels in one cell, such as `;`.")
-    language: Keyword = Field("auto", description="`zh`, `en`, any other code, or `auto` to detect it.")
+    language: Language = Field("auto", description="`zh`, `en`, any other code, or `auto`. `zh-CN` counts as `zh`.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from setting import load_jieba
+from setting import fresh_texts
 from worker_environment import restart_as_a_worker
 
 import atc
@@ -84,7 +84,9 @@ def warm_up():
     import torch
 
     torch.optim.AdamW([torch.zeros(1, requires_grad=True)], fused=True).step()
-    load_jieba()
+    kind = discover().model("naive_bayes")
+    with fresh_texts(atc.Corpus(["字典", "字典"], language="zh")) as texts:
+        kind(kind.Params(), HEADS).fit(texts, np.array([[0], [1]]), None)
 
 
 def main():

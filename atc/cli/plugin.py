@@ -18,7 +18,7 @@ def new(
 
     path = write_plugin(name, Path(), package=package)
     if package:
-        print(f"Wrote {path}. Next:\n  pip install -e ./{path}\n  pytest {path}")
+        print(f"Wrote {path}. Next:\n  pip install -e ./{path} pytest\n  pytest {path}")
     else:
         print(f"Wrote {path}. Next:\n  atc plugin check {path}\n  atc run RECIPE --plugin {path}")
 

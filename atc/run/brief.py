@@ -92,7 +92,7 @@ def make_brief(
         unlabelled, notices = {file: "\n".join(lines)}, [*notices, notice]
         entries = {name: entry.with_unlabelled(file) for name, entry in entries.items()}
     elif recipe.data.unlabelled:
-        notices = [*notices, "data.unlabelled is not read: it is for word vectors and ELMo, and no model asks for it."]
+        notices = [*notices, "data.unlabelled is not read: it is for pretraining, and no model asks for it."]
     oof = _held_out(task, recipe.data.id)
     test = None
     if task.test:

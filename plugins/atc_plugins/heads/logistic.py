@@ -70,7 +70,7 @@ def _preconditioner(design: Design, ridge: Matrix, rows: int, columns: int) -> C
     scale = 1 / (ridge + spread[:, None, None] * np.float32(_TYPICAL_CURVATURE / columns))
 
     def descent(gradient: Matrix) -> Matrix:
-        step = means[:, None, None] * -gradient[-1]
+        step: Matrix = means[:, None, None] * -gradient[-1]
         step += gradient
         step *= scale
         step[-1] -= np.einsum("i,ij->j", means, step.reshape(len(means), -1)).reshape(step.shape[1:])

@@ -96,14 +96,14 @@ def test_the_python_page_runs_as_it_is_written(project, monkeypatch):
     cues = {"billing": "refund", "delivery": "parcel", "NA": "hello"}
     project.table(
         "tickets.csv",
-        [[f"I want a {cue} {one} {two}", topic] for topic, cue in cues.items() for one, two in pairwise(FILLER)],
-        ["body", "topic"],
+        [[f"I want a {cue} {one} {two}", category] for category, cue in cues.items() for one, two in pairwise(FILLER)],
+        ["body", "category"],
     )
     monkeypatch.chdir(project.path)
     monkeypatch.setattr(fitting, "candidate_models", lambda *_: {"naive_bayes": {}})
     names = {"__name__": "__main__"}
     exec("\n".join(blocks("python.md", "python")), names)
-    assert names["tickets"]["predicted"].equals(names["tickets"]["topic"])
+    assert names["tickets"]["predicted"].equals(names["tickets"]["category"])
     assert min(names["scores"]) == 1
     assert "presence" in [row["model"] for row in names["model"].leaderboard() if row["status"] == "ok"]
 

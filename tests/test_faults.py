@@ -36,6 +36,17 @@ WAITING = """
             time.sleep(0.6)
         self.learn(texts, labels)
 """
+# Its third fit is the sample that prices it. There the worker's clock jumps too.
+WAITING_WHILE_TIMED = """
+    fits = []
+
+    def fit(self, texts, labels, dev):
+        self.fits.append(None)
+        if len(self.fits) == 3 and not Path("an hour later").exists():
+            self.wait(texts, labels, dev)
+            time.perf_counter = lambda real=time.perf_counter: real() + 3600
+        self.learn(texts, labels)
+""" + WAITING.replace("def fit", "def wait")
 LATER = """
 import os, time
 monotonic = time.monotonic
@@ -80,9 +91,14 @@ def test_no_process_outlives_a_run(project, how):
     wait_for(lambda: all(map(has_ended, family)))
 
 
-def test_ctrl_z_suspends_the_jobs_and_their_timeout_until_fg(project):
-    project.plugin("waiting", WAITING)
-    project.recipe(plugins=["waiting.py"], models=["waiting"], job_timeout="60s")
+@pytest.mark.parametrize(
+    ("body", "limit"),
+    [(WAITING, {"job_timeout": "60s"}), (WAITING_WHILE_TIMED, {"time_budget": "10m", "budget_order": "listed"})],
+    ids=["timeout", "budget"],
+)
+def test_ctrl_z_suspends_the_jobs_and_their_limits_until_fg(project, body, limit):
+    project.plugin("waiting", body)
+    project.recipe(plugins=["waiting.py"], models=["naive_bayes", "waiting"], **limit)
     (project / "later.py").write_text(LATER)
     command = [sys.executable, "later.py", "run", "recipe.yaml", "--workers", "1"]
     run = subprocess.Popen(command, cwd=project.path, process_group=0)
@@ -95,6 +111,7 @@ def test_ctrl_z_suspends_the_jobs_and_their_timeout_until_fg(project):
         assert run.wait(60) == 0
     finally:
         run.kill()
+    assert project.board("runs/recipe")["waiting"]["oof"] > 0
 
 
 def test_without_forks_workers_give_the_same_result_and_a_crash_is_its_own(project, monkeypatch):

@@ -53,6 +53,8 @@ class Progress:
     def show(self, status: Status) -> None:
         if self._console.is_interactive:
             self._live.start()
+            # Ctrl-Z would leave the shell without it.
+            self._console.show_cursor()
             self._live.update(status_view(status), refresh=True)
             return
         active = [activity for activity in status.activities if not activity.finished]

@@ -180,8 +180,11 @@ class Scheduler:
             # If the sample takes too long, that may be the imports and features, so an estimate of its own stays.
             self._timed[key] = quote.estimate.cost if model.defines("cost") else limit * rows / size
             with suppress(TimeoutError):
-                async with asyncio.timeout(limit):
-                    seconds = await quote.dispatcher.rehearse(quote.setup, quote.scope, size)
+                paused = None
+                # A worker's own clock runs on through Ctrl-Z.
+                while paused != (paused := clock.suspended()):
+                    async with asyncio.timeout(limit):
+                        seconds = await quote.dispatcher.rehearse(quote.setup, quote.scope, size)
                 self._timed[key] = seconds * 0.9 / quote.training_share
         if key in self._timed:
             quote.estimate.cost, quote.estimate.predict_cost = self._timed[key], 0.05 * self._timed[key]

@@ -19,6 +19,11 @@ def now() -> float:
     return time.monotonic() - lost if standing is None else standing
 
 
+def suspended() -> float:
+    """The seconds for which it has stood still."""
+    return _suspension[0]
+
+
 @contextmanager
 def suspendable(server: socket.socket | None) -> Iterator[None]:
     """The terminal does not reach a fork server's workers, so pass Ctrl-Z on. A program's own handler stays."""

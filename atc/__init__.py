@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from atc.plugin.progress import report_progress as report_progress
     from atc.plugin.student import Student as Student
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that the command line starts without NumPy.
 _MODULES = {

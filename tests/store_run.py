@@ -5,39 +5,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import tiny
 from project import DATA, FILLER, Project
 
 from atc.run.manifest import FORMAT
 
 COLUMNS = ["id", "review", "term", "parse", "mood", "tags"]
-WORDS = {"embedding": 4, "hidden": 4, "character_embedding": 2, "epochs": 2, "learning_rate": 0.05}
-ENCODER = {"encoder": "./tiny", "max_tokens": 48, "precision": "fp32"}
-PARAMS = {
-    "naive_bayes": {},
-    "linear": {},
-    "linear_svm": {},
-    "overlap": {},
-    "bisru": WORDS | {"characters": 3, "bayes": True, "mixing": "learned", "rest_token": True, "correlation": True},
-    "gcae": WORDS | {"filters": 4, "vectors": "skipgram", "topics": 2, "checkpoints": 2},
-    "syntax_attention": WORDS | {"aspect_embeddings": 2, "states": "./tiny", "states_size": 4, "denoise": True},
-    "probe": ENCODER,
-    "finetune": ENCODER | {"layers": 1, "epochs": 1, "pooling": "attention", "attention_size": 4},
-}
-SMALL = WORDS | {"precision": "fp32", "vector_epochs": 1}
-ZOO = {
-    "gru": SMALL | {"elmo": "mix", "elmo_size": 4, "elmo_epochs": 1},
-    "textcnn": SMALL,
-    "lstm_cnn": SMALL | {"filters": 4},
-    "textrcnn": SMALL,
-    "dpcnn": SMALL,
-    "bilinear_cnn": SMALL | {"factors": 2},
-    "attention_bilstm": SMALL | {"tag_size": 2},
-    "transformer": SMALL | {"attention_heads": 2, "max_tokens": 16},
-    "elmo_transformer": SMALL | {"attention_heads": 2, "max_tokens": 16, "elmo_size": 4, "elmo_epochs": 1},
-    "cascade_forest": {"trees": 3, "topics": 4},
-    "linear_svm": {"bayes": True},
-}
+# The models whose files this format changes, and one more to stack them with.
+MODELS = ["linear", "mine"]
 
 
 def reviews(count, seed):
@@ -52,10 +26,10 @@ def reviews(count, seed):
     return rows
 
 
-def store(archive, models):
+def store(archive):
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
-        tiny.write_encoder(project / "tiny", "bert")
+        project.atc("plugin", "new", "mine")
         project.table("train.csv", reviews(120, 0), COLUMNS)
         project.table("test.csv", reviews(30, 1), COLUMNS)
         columns = {"id": "id", "text": "review", "target": "term", "parse": "parse", "label": ["mood", "tags"]}
@@ -65,7 +39,8 @@ def store(archive, models):
             metric="macro_f1",
             folds=3,
             ensembles=["mean", "weighted", "greedy"],
-            models={name: {"params": params} for name, params in models.items()},
+            plugins=["mine.py"],
+            models=MODELS,
         )
         project.atc("run", "recipe.yaml", "--out", "run")
         shutil.rmtree(project / "run/cache")
@@ -74,8 +49,7 @@ def store(archive, models):
 
 
 if __name__ == "__main__":
-    for name, models in ((f"run-format-{FORMAT}.zip", PARAMS), (f"run-format-{FORMAT}-zoo.zip", ZOO)):
-        if (path := Path(__file__).parent / "data" / name).exists():
-            print(f"{name} is stored already.")
-        else:
-            store(path, models)
+    if (path := Path(__file__).parent / "data" / f"run-format-{FORMAT}.zip").exists():
+        print(f"{path.name} is stored already.")
+    else:
+        store(path)

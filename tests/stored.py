@@ -13,7 +13,7 @@ ARCHIVES = Path(__file__).parent / "data"
 
 
 def stored_run(version, folder):
-    """1 has dialogues. 2 and "2-zoo" have targets, parses, three moods and joined tags. Each has its `test.csv`."""
+    """1 has dialogues. The others have targets, parses, three moods and joined tags. Each has its `test.csv`."""
     shutil.unpack_archive(ARCHIVES / f"run-format-{version}.zip", folder)
     return folder
 

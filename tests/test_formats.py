@@ -1,6 +1,6 @@
 """Run folders and bundles that a released atc stored must open, and predict the same, in every later one.
 
-Each archive in `data/` is a finished run of that release's built-in models at a tiny size, with its test table beside
+Each archive in `data/` is a finished run of that release's models at a tiny size, with its test table beside
 it. `store_run.py` makes the archive of a new format, and `store_bundle.py` that of bundles.
 """
 
@@ -29,13 +29,14 @@ def test_a_stored_run_opens_and_predicts_as_it_did(project, version):
     assert {name: (row["oof"], row["test"]) for name, row in project.board("old").items()} == {
         name: pytest.approx((own["oof"], own["test"])) for name, own in scores.items()
     }
-    stored = project.results("old").test.proba
+    stored, plugins = project.results("old").test.proba, list((project / "old").glob("plugins/*.py"))
+    given = [f"--plugin={file}" for file in plugins]
     for name in ("stack", *manifest["members"]):
-        proba = atc.load(project / "old", name).prediction(project / "old/test.csv").proba
+        proba = atc.load(project / "old", name, plugins=plugins).prediction(project / "old/test.csv").proba
         assert np.allclose(proba, stored[name], atol=2e-3), name
-    submission = project.atc("predict", "old", "old/test.csv", "--submission").stdout
+    submission = project.atc("predict", "old", "old/test.csv", "--submission", *given).stdout
     assert submission == (project / "old/submission.csv").read_text("utf-8")
-    evaluated = json.loads(project.atc("evaluate", "old", "old/test.csv", "--json").stdout)
+    evaluated = json.loads(project.atc("evaluate", "old", "old/test.csv", "--json", *given).stdout)
     assert evaluated[manifest["metric"]] == pytest.approx(scores["stack"]["test"])
     project.atc("report", "old", "-o", "report.html")
     assert all(name in (project / "report.html").read_text("utf-8") for name in scores)

@@ -23,7 +23,7 @@ def _compiled(pattern: str) -> Any:
 
 @lru_cache(maxsize=4)
 def _jieba(dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
-    """jieba's Rust port finds the same words in a tenth of the time, but weighs a user's words differently."""
+    """jieba's Rust port is ten times as fast, and differs only in near ties and in how it weighs a user's words."""
     if not dictionary:
         import rjieba
 

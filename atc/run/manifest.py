@@ -13,7 +13,7 @@ from atc.ensemble.stack import Ensemble
 from atc.ensemble.trust import Trust
 from atc.recipe.schema import Columns, Context, Form
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _plain(name: str) -> str:

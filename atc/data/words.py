@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from itertools import chain, starmap
 from typing import Any, Literal, NamedTuple
 
 Unit = Literal["words", "characters"]
@@ -66,14 +67,15 @@ class Segmenter(NamedTuple):
                 words = _jieba(self.dictionary)(han) if by_word else list(han)
             else:
                 words = _compiled(_UNSPACED).split(other) if self.unspaced and not other.isascii() else [other]
-            words = [word for word in words if word and word not in stop_words]
+            if stop_words or not han:
+                words = [word for word in words if word and word not in stop_words]
             if han and unit == "characters":
                 return list("".join(words))
             return words if self.punctuation else [word for word in words if not _compiled(r"\p{P}").match(word)]
 
         @cache
         def words(string: str) -> list[str]:
-            return [word for run in find(string.lower()) for word in pieces(*run)]
+            return list(chain.from_iterable(starmap(pieces, find(string.lower()))))
 
         return [words(string) for string in strings]
 

@@ -1,18 +1,18 @@
 """Each row's words: as they are, as ids of a fitted vocabulary, and as places in the text."""
 
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 import atc
 from atc import Unit as Unit
 
 Part = Literal["text", "second"]
-_CHUNK_ROWS = 20_000
+_CHUNK_ROWS = 50
 SENTENCE_ENDS = (".", "!", "?", ";", "。", "！", "？", "；", "…")
 
 
@@ -24,17 +24,13 @@ def parts_of(corpus: atc.Corpus) -> list[Part]:
     return ["text"] if corpus.second is None else ["text", "second"]
 
 
-def ragged(rows: Sequence[Sequence[int]]) -> dict[str, NDArray[Any]]:
-    """Row `i` is `ids[starts[i]:starts[i + 1]]`."""
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.int64)
-    return {"ids": np.fromiter((n for row in rows for n in row), np.int32, starts[-1]), "starts": starts}
-
-
 def numbered(rows: Iterable[Sequence[str]]) -> dict[str, Any]:
-    """The rows as `ragged` ids into their own `vocabulary`."""
-    numbers: dict[str, int] = {}
-    ids = ragged([[numbers.setdefault(token, len(numbers)) for token in row] for row in rows])
-    return {**ids, "vocabulary": list(numbers)}
+    """Row `i` is `ids[starts[i]:starts[i + 1]]`, as numbers in the rows' own `vocabulary`."""
+    numbers, ids, starts = defaultdict[str, int](count().__next__), array("i"), array("q", [0])
+    for row in rows:
+        ids.extend(map(numbers.__getitem__, row))
+        starts.append(len(ids))
+    return {"ids": np.array(ids, np.int32), "starts": np.array(starts, np.int64), "vocabulary": list(numbers)}
 
 
 class Tokens(atc.Feature):
@@ -45,7 +41,7 @@ class Tokens(atc.Feature):
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         strings = strings_of(texts.corpus, self.part)
-        # As strings, all the words of a large table would take gigabytes.
+        # Few at a time: as strings, words take much memory, and keep the garbage collector busy.
         chunks = (strings[start : start + _CHUNK_ROWS] for start in range(0, len(strings), _CHUNK_ROWS))
         return numbered(row for chunk in chunks for row in texts.corpus.segmenter.split(chunk, self.unit))
 
@@ -82,7 +78,7 @@ class TokenSequences(atc.Feature):
 
     def fit(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         counts = Counter(token for row in self._lists(texts) for token in row)
-        return {"vocabulary": [token for token, count in counts.most_common(self.max_words) if count >= self.min_count]}
+        return {"vocabulary": [token for token, n in counts.most_common(self.max_words) if n >= self.min_count]}
 
     def transform(self, texts: atc.Texts, work: atc.Work) -> Mapping[str, Any]:
         numbers = {token: number for number, token in enumerate(texts.fitted(self)["vocabulary"], 2)}

@@ -138,6 +138,15 @@ def test_batched_heads_agree_with_scikit_learn(tmp_path, kind):
         assert np.abs(matrix @ ridge[fold][:, 1] / 2.5 - theirs).max() < 0.02
 
 
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_a_design_knows_the_squares_of_its_columns(tmp_path, kind):
+    task = planted(1, dialogues=False)
+    features = np.random.default_rng(0).normal(size=(len(task.labels), 12)).clip(0).astype(np.float32)
+    design = Design(texts_of(task.corpus, tmp_path), kind(features), 0.5, 0.5)
+    matrix = design @ np.eye(design.width, dtype=np.float32)
+    assert np.allclose(design.column_squares(), (matrix**2).sum(0), rtol=1e-4)
+
+
 def test_logistic_heads_converge_quickly_on_columns_that_all_follow_the_constant(tmp_path, monkeypatch):
     task, random = planted(1, dialogues=False), np.random.default_rng(0)
     features = 0.5 + random.normal(size=(len(task.labels), 40)) / 6 + task.labels / 24

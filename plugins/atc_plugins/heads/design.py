@@ -14,7 +14,11 @@ Matrix = NDArray[np.float32]
 
 
 def _squares(matrix: Any) -> Matrix:
-    return np.asarray((matrix * matrix).sum(0), np.float32)
+    if not sparse.issparse(matrix):
+        return np.asarray(np.square(matrix).sum(0), np.float32)
+    # SciPy's own product would take four times the memory.
+    squares = sparse.csr_array((np.square(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+    return np.asarray(squares.sum(0), np.float32)
 
 
 def _narrow(matrix: Any) -> Any:

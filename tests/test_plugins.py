@@ -109,6 +109,38 @@ def test_a_name_clash_is_an_error(project):
     assert 'both offer a model named "linear"' in project.refusal("models", "--plugin", "linear.py")
 
 
+@pytest.mark.parametrize(
+    ("line", "first", "second"),
+    [
+        ("import settings", "settings.py", "settings.py"),
+        ("import settings", "settings.py", "settings/__init__.py"),
+        ("from settings import size", "settings/size.py", "settings/size.py"),
+    ],
+)
+@pytest.mark.parametrize("both_import", [True, False])
+def test_a_plugin_never_gets_the_module_of_another_in_place_of_its_own(project, line, first, second, both_import):
+    project.plugin("one", f"    {line}" * both_import)
+    project.plugin("two", f"    {line}")
+    for name, module in (("one", first), ("two", second)):
+        (file := project / f"{name}-folder" / module).parent.mkdir(parents=True)
+        file.write_text(f"owner = {name!r}")
+        (project / f"{name}.py").rename(project / f"{name}-folder" / f"{name}.py")
+    command = ("models", "--plugin", "one-folder/one.py", "--plugin", "two-folder/two.py")
+    message = project.refusal(*command)
+    assert all(part in message for part in (f"one-folder/{first}", f"two-folder/{second}", "Rename"))
+    file.write_text("owner = 'one'")
+    assert "two" in project.atc(*command).stdout
+
+
+def test_two_plugin_files_of_one_name_are_refused_since_a_run_keeps_both(project):
+    for name in ("one", "two"):
+        project.plugin(name)
+        (project / name).mkdir()
+        (project / f"{name}.py").rename(project / name / "model.py")
+    project.recipe(plugins=["one/model.py", "two/model.py"], models=["one", "two"])
+    assert "have one name" in project.refusal("run", "recipe.yaml")
+
+
 def test_a_plugin_that_cannot_be_imported_shows_its_authors_traceback_only(project):
     project.plugin("mine", "    undefined_name")
     message = project.atc("models", "--plugin", "mine.py", status=2).stderr

@@ -21,7 +21,7 @@ from atc.errors import AtcError, suggest
 from atc.plugin import hooks
 from atc.plugin.model import Model
 from atc.plugin.params import Params
-from atc.plugin.source import CORE, digest
+from atc.plugin.source import CORE, digest, neighbours
 
 RESERVED = ("stack", "majority")
 FILE_MODULE = "atc_file_"
@@ -91,6 +91,24 @@ def _checked(models: list[Any], metrics: list[Any]) -> tuple[list[type[Model]], 
     return models, metrics
 
 
+def _imported_instead(name: str) -> list[Path]:
+    """The files that Python may take for a module, given by its path from a plugin's folder."""
+    top, *inner = Path(name).with_suffix("").parts
+    if not (spec := importlib.util.find_spec(top)):
+        return []
+    if inner in ([], ["__init__"]):
+        return [Path(spec.origin)] if spec.origin else []
+    return [Path(place).parent / name for place in spec.submodule_search_locations or ()]
+
+
+def _refuse_namesakes(plugin: Path, taken: dict[str, Path]) -> None:
+    """Python imports one module of a name, and a run keeps one file of it. `taken` has those of earlier plugins."""
+    for name, file in {plugin.name: plugin, **neighbours(plugin)}.items():
+        for other in (taken.setdefault(name, file), *(_imported_instead(name) if file != plugin else ())):
+            if other.is_file() and other.read_bytes() != file.read_bytes():
+                raise AtcError(f"{file} and {other} have one name, so only one of them can be used. Rename either.")
+
+
 def _import_file(path: Path) -> ModuleType:
     source = path.read_bytes()
     name = FILE_MODULE + digest(str(path), source.hex())
@@ -123,11 +141,13 @@ def discover(plugins: Sequence[Plugin] = (), enough: Collection[str] = ()) -> Re
             registry.broken[f"{package} ({entry.value})"] = f"{type(error).__name__}: {error}"
         else:
             registry.add(*offers, package)
+    taken: dict[str, Path] = {}
     for path in dict.fromkeys(file.resolve() for file in plugins if isinstance(file, Path)):
         if not path.is_file():
             nearby = sorted(other.name for other in path.parent.glob("*.py"))
             raise AtcError(f"There is no plugin file {path}.\n{suggest(path.name, nearby, 'Files there')}")
         try:
+            _refuse_namesakes(path, taken)
             models, metrics = _announced(_import_file(path))
         except (AtcError, pluggy.PluginValidationError) as error:
             raise AtcError(f"{path.name} cannot be loaded: {error}") from None

@@ -120,9 +120,8 @@ def _used(start: Path, own_root: Path, roots: dict[str, Path]) -> tuple[dict[Pat
 
 def neighbours(plugin: Path) -> dict[str, Path]:
     """The modules beside a plugin file that it imports, by their paths from its folder."""
-    files, _ = _used(plugin, plugin.parent, _plugin_roots())
-    beside = [file for file, root in files.items() if root == plugin.parent and file != plugin]
-    return {file.relative_to(plugin.parent).as_posix(): file for file in beside}
+    files, _ = _used(plugin, plugin.parent, {})
+    return {file.relative_to(plugin.parent).as_posix(): file for file in files if file != plugin}
 
 
 @cache

@@ -1,5 +1,6 @@
 """Several GPUs, which are faked, and a real Dask scheduler with two worker processes on the loopback address."""
 
+import asyncio
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import dask
 import psutil
@@ -18,6 +20,7 @@ from project import ON_GPU, TRAPPED, has_ended, private_mount, same_results, wai
 
 import atc
 from atc.run import forks
+from atc.run.cluster import _Cluster
 from atc.run.gpus import Gpu, find_gpus
 
 pytestmark = pytest.mark.skipif(not forks.AVAILABLE, reason="needs Linux")
@@ -235,9 +238,22 @@ def test_a_run_waits_for_a_worker_and_stops_when_the_scheduler_is_gone(trapped, 
         cluster.scheduler.kill()
         shown = run.communicate()[1]
         assert (run.returncode, "scheduler is gone" in shown, "Traceback" in shown) == (2, True, False), shown
+        assert "is lost" not in shown
         wait_for(lambda: all(map(has_ended, hanging)))
     finally:
         cluster.close()
+
+
+def test_a_result_that_cannot_be_fetched_is_lost_but_a_tasks_own_error_is_raised():
+    async def outcome(status):
+        future = asyncio.Future()
+        future.status = status
+        future.set_exception(ConnectionResetError())
+        return await _Cluster._outcome(None, SimpleNamespace(gone=asyncio.Future()), future)
+
+    assert asyncio.run(outcome("finished")) is None
+    with pytest.raises(ConnectionResetError):
+        asyncio.run(outcome("error"))
 
 
 def test_an_address_where_nothing_answers_or_a_missing_extra_is_a_clear_error(project, monkeypatch):

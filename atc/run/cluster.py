@@ -25,6 +25,7 @@ from atc.run.pool import Host, Pool, together
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 10
 _DISTRIBUTION = "atc-automl"
+_SCHEDULER_GONE = "The cluster's scheduler is gone. The same command resumes."
 
 
 @dataclass
@@ -90,7 +91,7 @@ class _Cluster:
         staffed, waiting = clock.now(), False
         while True:
             if (threads := await self._threads()) is None:
-                cause = "The cluster's scheduler is gone"
+                cause = _SCHEDULER_GONE
                 break
             for member in [member for address, member in self._members.items() if address not in threads]:
                 self._drop(member)
@@ -102,7 +103,7 @@ class _Cluster:
             if any(member.joined for member in self._members.values()) or new:
                 staffed, waiting = clock.now(), False
             elif clock.now() - staffed > self._timeout:
-                cause = f"The cluster had no worker for job_timeout ({self._timeout:g} s)"
+                cause = f"The cluster had no worker for job_timeout ({self._timeout:g} s). The same command resumes."
                 break
             elif not waiting and clock.now() - staffed > 1:
                 self._note("Waiting for a worker to join the cluster.")
@@ -110,7 +111,7 @@ class _Cluster:
             await asyncio.sleep(_POLL_SECONDS)
         for member in list(self._members.values()):
             self._drop(member, quietly=True)
-        self._pool.fail(error := AtcError(f"{cause}. The same command resumes."))
+        self._pool.fail(error := AtcError(cause))
         if not first.done():
             first.set_exception(error)
 
@@ -213,6 +214,9 @@ class _Cluster:
             ended.cancel()
         if not ended.done() or ended.cancelled() or isinstance(ended.exception(), KilledWorker | CancelledError):
             return None
+        # The task did not raise this: the connection broke while its result was fetched.
+        if isinstance(ended.exception(), OSError) and future.status != "error":
+            return None
         return ended.result()
 
     async def _run(self, member: _Member, order: str, needs: Needs, progress: Progress) -> Answer | None:
@@ -232,6 +236,8 @@ class _Cluster:
             del self._progress[key]
             future.release()
         if answer is None:
+            if await self._threads() is None:
+                raise AtcError(_SCHEDULER_GONE)
             self._drop(member)
         remote.refresh(self._pool.site.folder)
         return answer

@@ -16,6 +16,7 @@ from atc.plugin.discovery import discover
 from atc.recipe.load import load_recipe
 from atc.run.entries import model_entry
 from atc_plugins.elmo import ELMo, LanguageModel, features, pretraining
+from atc_plugins.elmo.files import read_model, write_model
 from atc_plugins.lstm import LSTM
 from atc_plugins.transformer import ELMoTransformer, PaperELMoTransformer
 
@@ -111,6 +112,11 @@ def test_any_word_model_learns_from_a_mix_of_a_saved_elmo(saved, tmp_path):
     assert accuracy > 0.8
     assert model._weights[0]["mix.shares"].std() > 0.01
     assert not (tmp_path / "pretrained").exists()
+
+
+def test_a_saved_elmo_serves_its_language_whatever_region_it_names(saved, tmp_path):
+    write_model(read_model(Path(saved)) | {"language": "en-us"}, regional := tmp_path / "regional.safetensors")
+    assert np.array_equal(vectors(str(regional), tmp_path, "a"), vectors(saved, tmp_path, "a"))
 
 
 def test_a_file_that_does_not_fit_is_named(saved, tmp_path):

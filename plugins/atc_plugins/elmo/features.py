@@ -40,8 +40,10 @@ class LanguageModel(TorchFeature):
             model = read_model(Path(self.saved))
             if texts.language == "zh" and model["unit"] != self.unit:
                 raise atc.AtcError(f"the ELMo in elmo_from reads {model['unit']}, so set unit to that")
-            if texts.language != model["language"] and "other" not in (texts.language, model["language"]):
-                raise atc.AtcError(f"the ELMo in elmo_from reads {model['language']}, but this is {texts.language}")
+            # A file of atc 0.3 may name a region.
+            language = model["language"].partition("-")[0]
+            if texts.language != language and "other" not in (texts.language, language):
+                raise atc.AtcError(f"the ELMo in elmo_from reads {language}, but this is {texts.language}")
             return model
         assert work.folder
         file = work.folder / FILE_NAME

@@ -173,6 +173,29 @@ def test_truncated_files_are_made_again_and_nothing_else_is(copied, finished):
     assert same_results(finished.results(), copied.results())
 
 
+@pytest.mark.parametrize(
+    ("pattern", "command"),
+    [
+        ("cache/*.json", ("export", "-o", "bundle", "--distill")),
+        ("results/*/*.npy", ("probabilities",)),
+        ("results/*/state.json", ("probabilities",)),
+        ("data/*/corpus.json", ("audit",)),
+    ],
+)
+def test_damage_that_no_list_of_sizes_shows_is_named_and_its_remedy_works(copied, finished, pattern, command):
+    run = copied / "runs/recipe"
+    for sizes in run.glob("*/*/.sizes.json"):
+        sizes.unlink()
+    for file in run.glob(pattern):
+        halve(file)
+    damaged = Path(re.search(r"(\S+) is damaged", copied.refusal(command[0], run, *command[1:]))[1])
+    assert file.is_relative_to(damaged)
+    (shutil.rmtree if damaged.is_dir() else os.unlink)(damaged)
+    copied.atc("run", "recipe.yaml")
+    copied.atc(command[0], run, *command[1:])
+    assert same_results(finished.results(), copied.results())
+
+
 @pytest.mark.parametrize("fault", ["is damaged", "no fitted Topics"])
 def test_fits_that_stand_on_a_truncated_or_deleted_feature_are_made_again_with_it(copied, finished, fault):
     run, before = copied / "runs/recipe", copied.fits()

@@ -12,6 +12,7 @@ from atc.deploy.predictor import Predictor
 from atc.errors import AtcError
 from atc.export.source import Source
 from atc.export.stacking import stacked
+from atc.plugin.state import reading_stored
 from atc.run.results import Predictions
 
 
@@ -55,7 +56,8 @@ def find_exam(source: Source, table: Path | None, *, needs_text: bool) -> Exam |
             labels = read_labels(dataset, source.heads)
             rows = Predictions.awaiting(dataset, source.heads, labels, None, twins(corpus, run.corpus))
     elif manifest.test_corpus and (cached := run.folder / "cache" / Path(manifest.test_corpus).name).is_file():
-        corpus = Corpus.from_json(cached.read_bytes())
+        with reading_stored(cached):
+            corpus = Corpus.from_json(cached.read_bytes())
     if not rows or (needs_text and not corpus):
         return None
     repeated = np.zeros(len(rows.ids), bool) if rows.rows is None else rows.rows >= 0

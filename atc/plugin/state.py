@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -21,6 +22,15 @@ _CONTAINERS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
 _MAP_FROM_BYTES = 1 << 20
 PARTIAL = ".partial-"
+
+
+@contextmanager
+def reading_stored(path: Path) -> Iterator[None]:
+    """Name a file or folder that turns out to be cut short, where no list of sizes told so before."""
+    try:
+        yield
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise AtcError(f"{path} is damaged ({error}). Delete it, and repeat the command that made the run.") from None
 
 
 @contextmanager
@@ -138,7 +148,8 @@ def load_state(folder: Path) -> dict[str, Any]:
             return np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
         return path.read_bytes() if tag == "bytes" else load_estimator(path)
 
-    return dict(json.loads((folder / "state.json").read_text("utf-8"), object_hook=decode))
+    with reading_stored(folder):
+        return dict(json.loads((folder / "state.json").read_text("utf-8"), object_hook=decode))
 
 
 def _unsavable(where: str, what: str) -> AtcError:

@@ -14,7 +14,7 @@ from atc.ensemble.bootstrap import interval
 from atc.ensemble.metrics import BUILT_IN, Metric, Scores, find_metric
 from atc.errors import AtcError, suggest
 from atc.plugin.seals import whole
-from atc.plugin.state import load_state
+from atc.plugin.state import load_state, reading_stored
 from atc.report.sheet import shortened
 from atc.run.folder import RunFolder
 from atc.run.manifest import ModelRecord
@@ -44,7 +44,8 @@ class Run:
 
     @cached_property
     def corpus(self) -> Corpus:
-        return Corpus.from_json((self._data / "corpus.json").read_bytes())
+        with reading_stored(self._data):
+            return Corpus.from_json((self._data / "corpus.json").read_bytes())
 
     @cached_property
     def training(self) -> Mapping[str, Any]:

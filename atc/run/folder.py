@@ -111,7 +111,7 @@ class RunFolder:
         try:
             return Manifest.model_validate_json(content)
         except ValidationError:
-            raise AtcError(f"{self / 'run.json'} is damaged. The same command rewrites it.") from None
+            raise AtcError(f"{self / 'run.json'} is damaged. The command that made the run repairs it.") from None
 
     def publish(self, manifest: Manifest) -> None:
         write_file(self / "run.json", manifest.model_dump_json(indent=1))

@@ -12,7 +12,6 @@ import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -21,7 +20,7 @@ from setting import ccl_task, fresh_texts, parser, timed
 import atc
 from atc.run.forks import WORKER_ENVIRONMENT
 from atc.run.pool import core_count
-from atc_plugins.encoders.engine import build_slice, encode
+from atc_plugins.encoders.engine import build_slice, encode, frozen
 from atc_plugins.encoders.features import Pooled
 from atc_plugins.encoders.packing import Packs, lay_out
 from atc_plugins.encoders.source import Encoder
@@ -55,24 +54,17 @@ def sentence_transformers(corpus):
 
 
 def engine(corpus):
-    work = SimpleNamespace(threads=core_count(), device="cpu")
+    work = atc.Work(core_count(), "cpu", np.zeros, lambda _: False)
     for name in ENCODERS:
         encoder = Encoder(encoder=name, revision=None, max_tokens=256)
         encoder.fetch()
         depth, size = encoder.checkpoint.depth, encoder.checkpoint.size
-        network = build_slice(encoder.checkpoint, 0, depth, {})
+        network = frozen(build_slice(encoder.checkpoint, 0, depth, {}), "cpu", bf16=BF16)
         for kind, texts in workloads(corpus, name).items():
 
             def run(texts=texts, encoder=encoder, network=network, depth=depth, size=size):
                 packs = Packs(**lay_out(atc.Corpus(texts), encoder))
-                encode(
-                    network,
-                    packs,
-                    work,
-                    bf16=BF16,
-                    taps=[depth],
-                    vectors=np.empty((1, len(texts), 2 * size), np.float16),
-                )
+                encode(network, packs, work, taps=[depth], vectors=np.empty((1, len(texts), 2 * size), np.float16))
                 return np.diff(packs.starts)
 
             lengths = run()
